@@ -1,0 +1,1 @@
+"""Argument parsing, one command per file."""

@@ -1,0 +1,25 @@
+"""The `inbetween` command. Each module adds its parser, and imports torch only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from ..errors import InbetweenError
+
+COMMANDS = ()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="inbetween", description="Make the video between two images.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        command.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+    except (InbetweenError, OSError) as error:
+        print(f"inbetween: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

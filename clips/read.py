@@ -1,0 +1,61 @@
+"""Pictures and clips from files, as a viewer shows them."""
+
+import io
+import re
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from PIL import Image, ImageCms, ImageOps, ImageSequence
+from torch import Tensor
+
+from ..errors import InbetweenError
+from .fit import flatten
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"}
+
+
+def read_image(path: Path) -> Tensor:
+    """(H, W, 3): upright, in sRGB, with transparency laid over white."""
+    try:
+        with Image.open(path) as image:
+            return _pixels(ImageOps.exif_transpose(image))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InbetweenError(f"{path} can't be read as a picture ({error}). Give a PNG or JPEG.") from error
+
+
+def read_clip(path: Path) -> Tensor:
+    """(T, H, W, 3) from a video, an animated WebP or GIF, or a folder of numbered pictures."""
+    try:
+        frames = _frames(path)
+    except (OSError, av.FFmpegError, IndexError) as error:
+        raise InbetweenError(f"{path} can't be read as a clip ({error}). Give a video or a folder.") from error
+    if len({frame.shape for frame in frames}) != 1:
+        raise InbetweenError(f"{path} holds no frames, or frames of several sizes. Give frames of one size.")
+    return torch.stack(frames)
+
+
+def _frames(path: Path) -> list[Tensor]:
+    if path.is_dir():
+        files = [file for file in path.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES]
+        files.sort(key=lambda file: ([int(number) for number in re.findall(r"\d+", file.stem)], file.name))
+        return [read_image(file) for file in files]
+    if path.suffix.lower() in {".webp", ".gif"}:
+        with Image.open(path) as animation:
+            return [_pixels(frame) for frame in ImageSequence.Iterator(animation)]
+    with av.open(f"file:{path}") as video:
+        return [torch.from_numpy(frame.to_ndarray(format="rgb24")) / 255 for frame in video.decode(video=0)]
+
+
+def _pixels(image: Image.Image) -> Tensor:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        return flatten(torch.from_numpy(np.array(image, np.float32))[..., None] / 65535)
+    if (profile := image.info.get("icc_profile")) and image.mode in {"RGB", "RGBA", "CMYK"}:
+        mode = "RGBA" if image.mode == "RGBA" else "RGB"
+        srgb = ImageCms.createProfile("sRGB")
+        try:
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode=mode) or image
+        except ImageCms.PyCMSError as error:
+            raise OSError("its colour profile is damaged") from error
+    return flatten(torch.from_numpy(np.array(image.convert("RGBA"))) / 255)

@@ -1,0 +1,1 @@
+"""The clip manifest and the demo world."""

@@ -1,0 +1,1 @@
+"""Schedule, solver and guidance, for any backbone. Latents are (B, C, T, h, w)."""

@@ -1,0 +1,1 @@
+"""Ego-InBetween: timed plans, the planner and frame-wise conditions."""

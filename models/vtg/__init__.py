@@ -1,0 +1,1 @@
+"""Versatile Transition Generation (arXiv 2508.01698), one stage per file."""

@@ -1,0 +1,1 @@
+"""Thin ComfyUI nodes, and the adapters between the host and the models."""

@@ -1,0 +1,35 @@
+"""Files that nodes read and write. A name from a workflow never reaches outside ComfyUI's folders."""
+
+from pathlib import Path
+
+import folder_paths
+
+from ..errors import InbetweenError
+
+TRAINED = "inbetween"
+"""The model folder of weights trained for this pack: backward motion, planner and conditioning."""
+NONE = "none"
+
+folder_paths.add_model_folder_path(TRAINED, str(Path(folder_paths.models_dir) / TRAINED))
+
+
+def names(folder: str) -> list[str]:
+    return list(folder_paths.get_filename_list(folder))
+
+
+def model_file(folder: str, name: str) -> Path:
+    if name not in names(folder):
+        raise InbetweenError(f"{name} is not in ComfyUI's models/{folder} folder. Put it there and refresh.")
+    return Path(folder_paths.get_full_path_or_raise(folder, name))
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file does, so that the host runs its loader again."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def output_file(prefix: str, suffix: str) -> Path:
+    """The next free numbered name in the output folder."""
+    folder, stem, counter, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
+    return Path(folder) / f"{stem}_{counter:05d}_{suffix}"
