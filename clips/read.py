@@ -36,16 +36,25 @@ def read_clip(path: Path) -> Tensor:
     return torch.stack(frames)
 
 
+def numbered_pictures(folder: Path) -> list[Path]:
+    """A folder's pictures in the order of their numbers, so that 10 follows 9."""
+    files = (file for file in folder.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES)
+    return sorted(files, key=lambda file: ([*map(int, re.findall(r"\d+", file.stem))], file.name))
+
+
+def upright(frame: av.VideoFrame) -> Tensor:
+    """(H, W, 3), turned as a player turns a phone's video."""
+    return torch.from_numpy(frame.to_ndarray(format="rgb24")).rot90(round(frame.rotation / 90)) / 255
+
+
 def _frames(path: Path) -> list[Tensor]:
     if path.is_dir():
-        files = [file for file in path.glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES]
-        files.sort(key=lambda file: ([int(number) for number in re.findall(r"\d+", file.stem)], file.name))
-        return [read_image(file) for file in files]
+        return [read_image(file) for file in numbered_pictures(path)]
     if path.suffix.lower() in {".webp", ".gif"}:
         with Image.open(path) as animation:
             return [_pixels(frame) for frame in ImageSequence.Iterator(animation)]
     with av.open(f"file:{path}") as video:
-        return [torch.from_numpy(frame.to_ndarray(format="rgb24")) / 255 for frame in video.decode(video=0)]
+        return [upright(frame) for frame in video.decode(video=0)]
 
 
 def _pixels(image: Image.Image) -> Tensor:

@@ -1,0 +1,1 @@
+"""A seeded world of small clips with exact ground truth, for all five tasks."""

@@ -1,0 +1,66 @@
+"""DynamiCrafter behind the Backbone protocol."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..diffusion.backbone import Patch, Profile
+from ..diffusion.conditions import Condition
+from ..diffusion.schedule import Level, Schedule
+from ..diffusion.solver import Denoiser
+from .checkpoint import Checkpoint
+from .layers import Attention, CrossAttention
+from .network import Inputs, Network, frozen, layers_named, read_network
+
+RECOMPUTE_FROM = 100_000_000
+"""Networks with more parameters than this trade time for memory in a backward pass."""
+
+
+def predict(network: Network, x: Tensor, level: Level, inputs: Inputs, patches: Sequence[Patch]) -> Tensor:
+    """The clean latent, from one pass of the patched network."""
+    with ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(patch.applied(network))
+        return level.clean(x, network.velocity(x, level.timestep, inputs))
+
+
+@dataclass
+class DynamiCrafter:
+    network: Network
+    profile: Profile
+    device: torch.device
+    dtype: torch.dtype
+    schedule: Schedule = field(default_factory=Schedule)
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> "DynamiCrafter":
+        empty, weights = read_network(checkpoint)
+        network = frozen(empty, {key: weight.to(device, dtype) for key, weight in weights.items()})
+        return cls(network, checkpoint.profile, device, dtype)
+
+    def denoiser(self, condition: Condition, patches: Sequence[Patch] = ()) -> Denoiser:
+        for patch in patches:
+            patch.check(self.profile, condition.frames)
+        inputs = self.network.prepare(condition, self.device, self.dtype)
+        return lambda x, level: predict(self.network, x, level, inputs, patches)
+
+    def spatial_projections(self) -> list[str]:
+        attentions = layers_named(self.network, (Attention, CrossAttention))
+        return [f"{name}.{layer}" for name in attentions for layer in ("to_q", "to_k", "to_v", "to_out.0")]
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.network.state_dict()
+
+    def trainable(self) -> "DynamiCrafter":
+        with torch.inference_mode(False):
+            # Weights that were made in inference mode can't be saved for a backward pass; the rest are shared.
+            weights = {
+                key: weight.to(self.device, self.dtype, copy=weight.is_inference())
+                for key, weight in self.weights().items()
+            }
+            network = frozen(self.network, weights)
+        network.recompute = sum(weight.numel() for weight in weights.values()) > RECOMPUTE_FROM
+        return DynamiCrafter(network, self.profile, self.device, self.dtype, self.schedule)
