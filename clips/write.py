@@ -29,8 +29,10 @@ def check_destination(path: Path) -> None:
         raise InbetweenError(f"{path} can't be made, as part of that path is a file. Name another place.")
 
 
-def write_clip(clip: Tensor, path: Path, frame_rate: float = FRAME_RATE) -> None:
-    """Writes (T, H, W, 3) as .mp4, .webp, .gif, or a folder of numbered PNGs."""
+def write_clip(
+    clip: Tensor, path: Path, frame_rate: float = FRAME_RATE, tags: dict[str, str] | None = None
+) -> None:
+    """Writes (T, H, W, 3) as .mp4, .webp, .gif, or a folder of numbered PNGs. An .mp4 holds the tags."""
     check_destination(path)
     with atomic(path) as draft:
         if path.is_dir() or not path.suffix:
@@ -38,18 +40,21 @@ def write_clip(clip: Tensor, path: Path, frame_rate: float = FRAME_RATE) -> None
             for index, frame in enumerate(clip):
                 to_image(frame).save(draft / f"{index:05d}.png")
         elif path.suffix.lower() == ".mp4":
-            _write_mp4(clip, draft, frame_rate)
+            _write_mp4(clip, draft, frame_rate, tags or {})
         else:
             first, *rest = map(to_image, clip)
-            first.save(draft, save_all=True, append_images=rest, duration=1000 / frame_rate, loop=0, quality=90)
+            first.save(
+                draft, save_all=True, append_images=rest, duration=1000 / frame_rate, loop=0, quality=90
+            )
 
 
-def _write_mp4(clip: Tensor, path: Path, frame_rate: float) -> None:
+def _write_mp4(clip: Tensor, path: Path, frame_rate: float, tags: dict[str, str]) -> None:
     # The 4:2:0 sampling that every player takes needs even sides, so an odd one repeats its last pixel.
     width, height = size_of(clip)
     columns = [*range(width), *[width - 1] * (width % 2)]
     rows = [*range(height), *[height - 1] * (height % 2)]
-    with av.open(str(path), "w", options={"movflags": "+faststart"}) as video:
+    with av.open(str(path), "w", options={"movflags": "+faststart+use_metadata_tags"}) as video:
+        video.metadata.update(tags)
         stream = video.add_stream("libx264", Fraction(frame_rate).limit_denominator(1001), {"crf": "16"})
         stream.width, stream.height, stream.pix_fmt = len(columns), len(rows), "yuv420p"
         # sRGB primaries and transfer under the BT.709 matrix. Untagged, players guess by the size.

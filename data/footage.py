@@ -30,7 +30,9 @@ def read_footage(clip: Clip, times: Tensor, size: Size | None = None) -> Footage
         return _demo(clip, times, size)
     path = Path(clip.video)
     try:
-        frames, seconds = _folder(clip, path, times, size) if path.is_dir() else _video(clip, path, times, size)
+        frames, seconds = (
+            _folder(clip, path, times, size) if path.is_dir() else _video(clip, path, times, size)
+        )
     except (OSError, av.FFmpegError, IndexError) as error:
         raise InbetweenError(f"The clip {clip.id} can't be read from {path} ({error}).") from error
     masks = None
@@ -38,7 +40,9 @@ def read_footage(clip: Clip, times: Tensor, size: Size | None = None) -> Footage
         if not (files := numbered_pictures(Path(clip.masks))):
             raise InbetweenError(f"The clip {clip.id} has no masks in {clip.masks}. Correct its path.")
         chosen = (files[index] for index in (times * (len(files) - 1)).round().long().tolist())
-        masks = torch.stack([_sized(read_image(file), (frames.shape[2], frames.shape[1])) for file in chosen]).mean(-1)
+        masks = torch.stack(
+            [_sized(read_image(file), (frames.shape[2], frames.shape[1])) for file in chosen]
+        ).mean(-1)
     return Footage(frames, masks, seconds)
 
 

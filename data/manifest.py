@@ -49,7 +49,9 @@ class Clip:
             if getattr(self, name) not in allowed:
                 raise InbetweenError(f'"{name}" is {getattr(self, name)!r}. Use one of {", ".join(allowed)}.')
         if not (self.start >= 0 and (self.end is None or self.end > self.start) and self.frame_rate > 0):
-            raise InbetweenError('The times are out of order. Give 0 <= "start" < "end" and a "frame_rate" over 0.')
+            raise InbetweenError(
+                'The times are out of order. Give 0 <= "start" < "end" and a "frame_rate" over 0.'
+            )
 
 
 def read_manifest(path: Path) -> list[Clip]:
@@ -63,7 +65,9 @@ def read_manifest(path: Path) -> list[Clip]:
             if clip.id in clips:
                 raise InbetweenError(f"The id {clip.id!r} is used twice. Give each clip its own.")
         except ValueError as error:
-            hint = "" if isinstance(error, InbetweenError) else ". Each line must be one JSON object, in UTF-8."
+            hint = (
+                "" if isinstance(error, InbetweenError) else ". Each line must be one JSON object, in UTF-8."
+            )
             raise InbetweenError(f"{path}, line {number}: {error}{hint}") from error
         video = clip.video if clip.video.startswith(DEMO) else str(path.parent / clip.video)
         clips[clip.id] = replace(clip, video=video, masks=clip.masks and str(path.parent / clip.masks))
@@ -84,7 +88,9 @@ def _clip(row: Any) -> Clip:
     if not isinstance(row, dict):
         raise InbetweenError("This is not a JSON object. Put one on each line.")
     if (version := row.pop("version", VERSION)) != VERSION:
-        raise InbetweenError(f"The version is {version!r}, and this release reads {VERSION}. Update Inbetween.")
+        raise InbetweenError(
+            f"The version is {version!r}, and this release reads {VERSION}. Update Inbetween."
+        )
     row = {key: value for key, value in row.items() if value is not None}
     known = [entry.name for entry in fields(Clip)]
     if unknown := row.keys() - known:

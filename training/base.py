@@ -30,8 +30,21 @@ from .loop import Example, Objective, Recipe, train
 from .muon import from_scratch
 
 PROFILE = Profile("untrained", size=(64, 64), guidance=2.0)
-UNET = UNetConfig(8, (64, 96), (True, True), 1, head_width=32, stem_width=32, context_width=32, expansion=2, groups=4, dropout=0)
-RESAMPLER = ResamplerConfig(feature_width=32, width=32, context_width=32, inner_width=32, head_width=32, depth=1, queries=32)
+UNET = UNetConfig(
+    8,
+    (64, 96),
+    (True, True),
+    1,
+    head_width=32,
+    stem_width=32,
+    context_width=32,
+    expansion=2,
+    groups=4,
+    dropout=0,
+)
+RESAMPLER = ResamplerConfig(
+    feature_width=32, width=32, context_width=32, inner_width=32, head_width=32, depth=1, queries=32
+)
 TEXT = towers.text_config(width=32, layers=2)
 VISION = towers.vision_config(width=32, layers=1, patch=16, side=64)
 HIGHEST_FPS = 30
@@ -85,7 +98,9 @@ class Denoising(Objective):
             "fps": torch.tensor(max(1, fps)),
             # More often at high noise, where the path between the ends is decided.
             "timestep": torch.tensor(int(1000 * random.random() ** 0.6)),
-            "noise": seeded(random.getrandbits(63))(torch.empty(UNET.latent_channels, FRAMES, height // 8, width // 8)),
+            "noise": seeded(random.getrandbits(63))(
+                torch.empty(UNET.latent_channels, FRAMES, height // 8, width // 8)
+            ),
         }
 
     def forward(self, batch: Example) -> dict[str, Tensor]:
@@ -106,14 +121,25 @@ class Denoising(Objective):
     def save(self, path: Path) -> None:
         """As a half-precision checkpoint in the released layout."""
         parts = {
-            checkpoint.UNET: {k: v for k, v in self.network.state_dict().items() if checkpoint.RESAMPLER not in k},
+            checkpoint.UNET: {
+                k: v for k, v in self.network.state_dict().items() if checkpoint.RESAMPLER not in k
+            },
             checkpoint.RESAMPLER: self.network.image_proj_model.state_dict(),
             checkpoint.VAE: self.vae.state_dict(),
             checkpoint.TEXT: towers.as_open_clip(towers.Tower(TEXT, tower_body(self.text).state_dict())),
-            checkpoint.VISION: towers.as_open_clip(towers.Tower(VISION, tower_body(self.vision).state_dict())),
+            checkpoint.VISION: towers.as_open_clip(
+                towers.Tower(VISION, tower_body(self.vision).state_dict())
+            ),
         }
-        tensors = {prefix + key: value.half() for prefix, part in parts.items() for key, value in part.items()}
-        settings = {"size": PROFILE.size, "guidance": PROFILE.guidance, "head_width": UNET.head_width, "groups": UNET.groups}
+        tensors = {
+            prefix + key: value.half() for prefix, part in parts.items() for key, value in part.items()
+        }
+        settings = {
+            "size": PROFILE.size,
+            "guidance": PROFILE.guidance,
+            "head_width": UNET.head_width,
+            "groups": UNET.groups,
+        }
         Weights("base", "", tensors, settings).save(path)
 
 
@@ -121,7 +147,12 @@ def train_base(clips: Sequence[Clip], recipe: Recipe, folder: Path, accelerator:
     """Trains the VAE and then the rest, each for the recipe's steps, and returns the checkpoint's path."""
     torch.manual_seed(recipe.seed)
     vae = SmallVAE(UNET.latent_channels)
-    train(Autoencoding(vae, clips, PROFILE.size), replace(recipe, batch=2 * recipe.batch), accelerator, folder / "autoencoder.pt")
+    train(
+        Autoencoding(vae, clips, PROFILE.size),
+        replace(recipe, batch=2 * recipe.batch),
+        accelerator,
+        folder / "autoencoder.pt",
+    )
     torch.manual_seed(recipe.seed)
     objective, path = Denoising(vae, clips), folder / "base.safetensors"
     train(objective, recipe, accelerator, folder / "denoiser.pt", on_save=lambda step: objective.save(path))

@@ -15,7 +15,12 @@ TEXTURES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "striped": lambda x, y: torch.cos(y * 0.42).add(0 * x).mul(2).clamp(0, 1),
     "barred": lambda x, y: torch.cos(x * 0.42).add(0 * y).mul(2).clamp(0, 1),
 }
-GROUNDS = {"meadow": (0.2, 0.6, 0.2), "desert": (0.85, 0.65, 0.3), "sea": (0.1, 0.3, 0.65), "snow": (0.9, 0.93, 1.0)}
+GROUNDS = {
+    "meadow": (0.2, 0.6, 0.2),
+    "desert": (0.85, 0.65, 0.3),
+    "sea": (0.1, 0.3, 0.65),
+    "snow": (0.9, 0.93, 1.0),
+}
 HILLS = {"meadow": 4.0, "desert": 2.0, "sea": 0.0, "snow": 8.0}
 HOURS = {  # the sky, the sun or moon, and how much light reaches the ground
     "noon": ((0.45, 0.72, 0.98), (1.0, 0.95, 0.4), 1.0),
@@ -25,7 +30,12 @@ HOURS = {  # the sky, the sun or moon, and how much light reaches the ground
 
 
 def _script(
-    paint: Callable[[Canvas], None], first: str, last: str, caption: str, combination: str, seconds: float = 3.0
+    paint: Callable[[Canvas], None],
+    first: str,
+    last: str,
+    caption: str,
+    combination: str,
+    seconds: float = 3.0,
 ) -> Script:
     plan = Plan((Step(caption, 0, 1),), caption, (), first, last)
     return Script(paint, first, last, caption, plan, combination, seconds)
@@ -102,7 +112,10 @@ def scene(random: Random) -> Script:
         canvas.fill(tint(sky, later_sky, time))
         canvas.draw(canvas.shape("circle", between(start, end, time), 7), tint(sun, later_sun, time), True)
         hills = mix(HILLS[places[0]], HILLS[places[1]], time) * torch.sin(canvas.x * 0.13 + phase)
-        ground = tint(GROUNDS[places[0]], GROUNDS[places[1]], time) * (light + (later_light - light) * time)[..., None]
+        ground = (
+            tint(GROUNDS[places[0]], GROUNDS[places[1]], time)
+            * (light + (later_light - light) * time)[..., None]
+        )
         canvas.draw(mix(horizons[0], horizons[1], time) + hills - canvas.y, ground)
 
     first, last = (f"the {place} at {hour}" for place, hour in zip(places, hours, strict=True))

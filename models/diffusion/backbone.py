@@ -34,8 +34,8 @@ class Patch(Protocol):
     def flipped(self) -> Patch:
         """The same change for a clip that is played backwards."""
 
-    def check(self, profile: Profile, frames: int) -> None:
-        """Raises if it was made for another model or length."""
+    def for_clip(self, profile: Profile, frames: int) -> Patch:
+        """The change for a clip of that length. Raises if it was made for another model."""
 
 
 class Backbone(Protocol):
@@ -52,7 +52,10 @@ class Backbone(Protocol):
     def network(self) -> nn.Module:
         """The module that patches and LoRAs act on."""
 
-    def denoiser(self, condition: Condition, patches: Sequence[Patch] = ()) -> Denoiser: ...
+    def denoiser(
+        self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False
+    ) -> Denoiser:
+        """With `backwards`, it takes the latent flipped in time, and all that is per frame flips with it."""
 
     def spatial_projections(self) -> list[str]:
         """The names of the network's layers that an endpoint's LoRA adapts."""

@@ -25,7 +25,7 @@ class Text:
     """(B, T or 1, L, D)."""
     lengths: tuple[int, ...] = ()
     weights: Tensor | None = None
-    """(B, T or 1, K)."""
+    """(B, T, K)."""
 
     @property
     def frames(self) -> int:
@@ -33,6 +33,11 @@ class Text:
 
     def flipped(self) -> Text:
         return Text(self.tokens.flip(1), self.lengths, None if self.weights is None else self.weights.flip(1))
+
+    def window(self, frames: slice) -> Text:
+        """The text for some of the frames."""
+        tokens = self.tokens if self.tokens.shape[1] == 1 else self.tokens[:, frames]
+        return Text(tokens, self.lengths, None if self.weights is None else self.weights[:, frames])
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Text:
         weights = None if self.weights is None else self.weights.to(device, dtype)

@@ -13,18 +13,10 @@ from ..diffusion.schedule import Level, Schedule
 from ..diffusion.solver import Denoiser
 from .checkpoint import Checkpoint
 from .layers import Attention, CrossAttention
-from .network import Inputs, Network, frozen, layers_named, read_network
+from .network import Network, frozen, layers_named, read_network
 
 RECOMPUTE_FROM = 100_000_000
 """Networks with more parameters than this trade time for memory in a backward pass."""
-
-
-def predict(network: Network, x: Tensor, level: Level, inputs: Inputs, patches: Sequence[Patch]) -> Tensor:
-    """The clean latent, from one pass of the patched network."""
-    with ExitStack() as stack:
-        for patch in patches:
-            stack.enter_context(patch.applied(network))
-        return level.clean(x, network.velocity(x, level.timestep, inputs))
 
 
 @dataclass
@@ -41,11 +33,21 @@ class DynamiCrafter:
         network = frozen(empty, {key: weight.to(device, dtype) for key, weight in weights.items()})
         return cls(network, checkpoint.profile, device, dtype)
 
-    def denoiser(self, condition: Condition, patches: Sequence[Patch] = ()) -> Denoiser:
-        for patch in patches:
-            patch.check(self.profile, condition.frames)
+    def denoiser(
+        self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False
+    ) -> Denoiser:
+        if backwards:
+            condition, patches = condition.flipped(), [patch.flipped() for patch in patches]
+        patches = [patch.for_clip(self.profile, condition.frames) for patch in patches]
         inputs = self.network.prepare(condition, self.device, self.dtype)
-        return lambda x, level: predict(self.network, x, level, inputs, patches)
+
+        def denoise(x: Tensor, level: Level) -> Tensor:
+            with ExitStack() as stack:
+                for patch in patches:
+                    stack.enter_context(patch.applied(self.network))
+                return level.clean(x, self.network.velocity(x, level.timestep, inputs))
+
+        return denoise
 
     def spatial_projections(self) -> list[str]:
         attentions = layers_named(self.network, (Attention, CrossAttention))
@@ -61,6 +63,6 @@ class DynamiCrafter:
                 key: weight.to(self.device, self.dtype, copy=weight.is_inference())
                 for key, weight in self.weights().items()
             }
-            network = frozen(self.network, weights)
+            network, schedule = frozen(self.network, weights), Schedule()
         network.recompute = sum(weight.numel() for weight in weights.values()) > RECOMPUTE_FROM
-        return DynamiCrafter(network, self.profile, self.device, self.dtype, self.schedule)
+        return DynamiCrafter(network, self.profile, self.device, self.dtype, schedule)

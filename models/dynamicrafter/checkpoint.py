@@ -42,7 +42,9 @@ class Part:
 
     def count(self, pattern: str) -> int:
         """How many layers there are, where the group in `pattern` matches a layer's number."""
-        return 1 + max((int(found[1]) for key in self.tensors if (found := re.match(pattern, key))), default=-1)
+        return 1 + max(
+            (int(found[1]) for key in self.tensors if (found := re.match(pattern, key))), default=-1
+        )
 
     def take(self, key: str, shape: Sequence[int]) -> Tensor:
         if tuple(self[key].shape) != tuple(shape):
@@ -85,7 +87,11 @@ class Checkpoint:
             raise InbetweenError(f"{name} is DynamiCrafter-1024, which takes no last frame. {REMEDY}")
         self.unet, self.resampler = self.part(UNET, "U-Net"), self.part(RESAMPLER, "resampler")
         # Signs survive rounding, so every precision of one model has one identity.
-        sampled = ["input_blocks.0.0.weight", "middle_block.1.proj_in.weight", "middle_block.2.proj_in.weight"]
+        sampled = [
+            "input_blocks.0.0.weight",
+            "middle_block.1.proj_in.weight",
+            "middle_block.2.proj_in.weight",
+        ]
         signs = b"".join(self.unet[key].float().signbit().numpy().tobytes() for key in sampled)
         size, guidance = settings.get("size", Profile.size), settings.get("guidance", Profile.guidance)
         self.profile = Profile(f"dynamicrafter-{zlib.crc32(signs):08x}", (size[0], size[1]), guidance)
@@ -95,9 +101,24 @@ class Checkpoint:
         tensors, metadata = read_tensors(path)
         return cls(path.name, tensors, json.loads(metadata.get("inbetween", "{}")).get("settings", {}))
 
+    def add_towers(self, path: Path) -> None:
+        """Takes both encoders from a file of OpenCLIP's, for a checkpoint that was saved without them."""
+        tensors, _ = read_tensors(path)
+        if "visual.class_embedding" not in tensors or "token_embedding.weight" not in tensors:
+            raise InbetweenError(
+                f"{path.name} is not a whole OpenCLIP model. Download open_clip_model.safetensors from "
+                "huggingface.co/laion/CLIP-ViT-H-14-laion2B-s32B-b79K."
+            )
+        for key, value in tensors.items():
+            self.tensors[
+                VISION + key.removeprefix("visual.") if key.startswith("visual.") else TEXT + key
+            ] = value
+
     def has(self, prefix: str) -> bool:
         return any(key.startswith(prefix) for key in self.tensors)
 
     def part(self, prefix: str, name: str) -> Part:
-        inside = {key.removeprefix(prefix): value for key, value in self.tensors.items() if key.startswith(prefix)}
+        inside = {
+            key.removeprefix(prefix): value for key, value in self.tensors.items() if key.startswith(prefix)
+        }
         return Part(self.name, name, inside)

@@ -33,7 +33,12 @@ class Network(UNet):
     def prepare(self, condition: Condition, device: torch.device, dtype: torch.dtype) -> Inputs:
         for what, given, wanted, remedy in (
             ("text encoder", condition.text.tokens.shape[-1], self.config.context_width, "CLIP"),
-            ("image encoder", condition.first.features.shape[-1], self.resampler_config.feature_width, "CLIP vision"),
+            (
+                "image encoder",
+                condition.first.features.shape[-1],
+                self.resampler_config.feature_width,
+                "CLIP vision",
+            ),
             ("VAE", condition.first.latent.shape[1], self.config.latent_channels, "VAE"),
         ):
             if given != wanted:
@@ -66,7 +71,9 @@ class Network(UNet):
 def unet_config(unet: Part, stated: dict[str, int]) -> UNetConfig:
     """`stated` holds what shapes can't show, where it differs from the released model."""
     blocks = range(1, unet.count(r"input_blocks\.(\d+)\."))
-    depth = next((block - 1 for block in blocks if f"input_blocks.{block}.0.op.weight" in unet.tensors), len(blocks))
+    depth = next(
+        (block - 1 for block in blocks if f"input_blocks.{block}.0.op.weight" in unet.tensors), len(blocks)
+    )
     levels = [f"input_blocks.{block}" for block in blocks[:: depth + 1]]
     widths = tuple(len(unet[f"{level}.0.in_layers.2.weight"]) for level in levels)
     middle = "middle_block.1.transformer_blocks.0"
@@ -93,7 +100,9 @@ def resampler_config(resampler: Part) -> ResamplerConfig:
         context_width=len(resampler["proj_out.weight"]),
         inner_width=inner,
         head_width=math.gcd(ResamplerConfig.head_width, inner),
-        depth=ResamplerConfig.depth if width == ResamplerConfig.width else resampler.count(r"layers\.(\d+)\."),
+        depth=ResamplerConfig.depth
+        if width == ResamplerConfig.width
+        else resampler.count(r"layers\.(\d+)\."),
         queries=resampler["latents"].shape[1],
     )
 
@@ -106,7 +115,9 @@ def read_network(checkpoint: Checkpoint) -> tuple[Network, dict[str, Tensor]]:
     except InbetweenError:
         raise
     except (ValueError, IndexError) as error:
-        raise InbetweenError(f"{checkpoint.name} has a U-Net of an unknown shape ({error}). {REMEDY}") from error
+        raise InbetweenError(
+            f"{checkpoint.name} has a U-Net of an unknown shape ({error}). {REMEDY}"
+        ) from error
     resampler = {f"image_proj_model.{key}": value for key, value in checkpoint.resampler.tensors.items()}
     both = Part(checkpoint.name, "network", checkpoint.unet.tensors | resampler)
     return network, both.matching(network.state_dict())

@@ -46,7 +46,12 @@ class Tower:
 
 
 def text_config(width: int, layers: int) -> dict[str, Any]:
-    words = {"vocab_size": END + 1, "max_position_embeddings": CONTEXT, "bos_token_id": START, "eos_token_id": END}
+    words = {
+        "vocab_size": END + 1,
+        "max_position_embeddings": CONTEXT,
+        "bos_token_id": START,
+        "eos_token_id": END,
+    }
     return _config(width, layers) | words
 
 

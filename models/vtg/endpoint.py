@@ -1,0 +1,32 @@
+"""One end of a transition, shown to the video model as a still clip.
+
+An interpolation model is handed its first and last frames and can copy them, so only the frames between
+carry anything for inversion or a LoRA to use.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ...errors import InbetweenError
+from ..diffusion.conditions import Condition, Picture, Text
+
+STILL_FRAMES = 4
+STILL_FPS = 24
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    picture: Picture
+    caption: Text
+
+    def still(self, frames: int) -> tuple[Tensor, Condition]:
+        """The clean latent (B, C, T, h, w) of a clip in which nothing moves, and its condition."""
+        if frames < 3:
+            raise InbetweenError(
+                f"A still clip of {frames} frames has none between its ends. Give 3 or more."
+            )
+        # Copies, since tensors from inference mode can't take part in a backward pass.
+        picture = Picture(self.picture.latent.clone(), self.picture.features.clone())
+        clean = picture.latent.unsqueeze(2).expand(-1, -1, frames, -1, -1)
+        return clean, Condition(picture, picture, Text(self.caption.tokens.clone()), frames, STILL_FPS)

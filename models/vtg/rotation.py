@@ -1,0 +1,106 @@
+"""The backward pass of tuned weights, whose temporal attention maps are the forward pass's turned by 180°.
+
+    A'[i, j] = A[T-1-i, T-1-j] = softmax(flip(Q) flip(K)^T)[i, j]
+
+So the backward pass takes the forward pass's Q and K, flipped in time, with its own tuned V and O, and fused
+attention still applies. Without tuned weights, rotation does harm (Wang et al. 2024, Generative Inbetweening).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...errors import InbetweenError
+from ..diffusion.backbone import Profile
+from ..dynamicrafter.layers import TemporalAttention
+from ..dynamicrafter.network import layers_named
+from ..weights_file import Weights
+
+KIND = "backward motion"
+TUNED = ("to_v.weight", "to_out.0.weight", "to_out.0.bias")
+
+
+def tuned_names(network: nn.Module) -> list[str]:
+    """The parameters that backward weights replace."""
+    return [
+        f"{name}.{parameter}" for name in layers_named(network, (TemporalAttention,)) for parameter in TUNED
+    ]
+
+
+def rotation(tuned: Weights) -> tuple[Recording, Rotated]:
+    """The patches for one forward denoiser and for its backward twin."""
+    tape: dict[nn.Module, Tensor] = {}
+    return Recording(tape), Rotated(tape, tuned)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    tape: dict[nn.Module, Tensor]
+
+    def flipped(self) -> Recording:
+        return self
+
+    def for_clip(self, profile: Profile, frames: int) -> Recording:
+        return self
+
+    @contextmanager
+    def applied(self, network: nn.Module) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for attention in layers_named(network, (TemporalAttention,)).values():
+                for layer in (attention.get_submodule("to_q"), attention.get_submodule("to_k")):
+                    hooks.enter_context(
+                        layer.register_forward_hook(lambda at, _, out: self.tape.__setitem__(at, out))
+                    )
+            yield
+
+
+@dataclass(frozen=True, eq=False)
+class Rotated:
+    tape: dict[nn.Module, Tensor]
+    tuned: Weights
+
+    def flipped(self) -> Rotated:
+        return self
+
+    def for_clip(self, profile: Profile, frames: int) -> Rotated:
+        self.tuned.require_base(profile.identity)
+        return self
+
+    @contextmanager
+    def applied(self, network: nn.Module) -> Iterator[None]:
+        if missing := set(tuned_names(network)) - self.tuned.tensors.keys():
+            raise InbetweenError(f"The backward weights lack {min(missing)}. Copy or train them again.")
+        with ExitStack() as swaps:
+            for name, attention in layers_named(network, (TemporalAttention,)).items():
+                for layer in (attention.get_submodule("to_q"), attention.get_submodule("to_k")):
+                    swaps.enter_context(_computing(layer, partial(self._replay, layer)))
+                for part in ("to_v", "to_out.0"):
+                    swaps.enter_context(
+                        _computing(attention.get_submodule(part), partial(self._tuned, f"{name}.{part}"))
+                    )
+            yield
+
+    def _replay(self, layer: nn.Module, x: Tensor) -> Tensor:
+        return self.tape[layer].flip(1)
+
+    def _tuned(self, name: str, x: Tensor) -> Tensor:
+        bias = self.tuned.tensors.get(f"{name}.bias")
+        return F.linear(x, self.tuned.tensors[f"{name}.weight"].to(x), None if bias is None else bias.to(x))
+
+
+@contextmanager
+def _computing(layer: nn.Module, function: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    own = vars(layer).get("forward")
+    layer.forward = function
+    try:
+        yield
+    finally:
+        del layer.forward
+        if own:
+            layer.forward = own
