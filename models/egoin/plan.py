@@ -1,5 +1,6 @@
 """A plan: the steps of an action, each with the part of the clip in which it happens."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from difflib import get_close_matches
@@ -23,17 +24,17 @@ class Step:
     end: float
 
     def __post_init__(self) -> None:
-        _check_text(self.text, "A step's text")
-        if not self.text.strip():
+        object.__setattr__(self, "text", _text(self.text, "A step's text"))
+        if not self.text:
             raise InbetweenError("A step has no text. Say what happens in it, or remove it.")
-        name = f'The step "{self.text[:60]}"'
+        name = f'"{self.text[:60]}"'
         for time in (self.start, self.end):
             if isinstance(time, bool) or not isinstance(time, int | float):
                 raise InbetweenError(f"{name} has {time!r} as a time. Give start and end as numbers, 0 to 1.")
         if not (0 <= self.start <= 1 and 0 <= self.end <= 1):
             raise InbetweenError(
                 f"{name} runs from {self.start} to {self.end}, which is outside the clip. "
-                "Times are fractions of the clip, from 0 to 1."
+                "Keep its times within 0 to 1, which is 0% to 100%."
             )
         if self.start >= self.end:
             raise InbetweenError(
@@ -56,12 +57,10 @@ class Plan:
             raise InbetweenError(f"The plan has {len(self.steps)} steps. Give it from 1 to {MAX_STEPS}.")
         if not isinstance(self.objects, list | tuple) or len(self.objects) > MAX_OBJECTS:
             raise InbetweenError(f'Give the plan\'s "objects" as a list of at most {MAX_OBJECTS} names.')
-        for name in self.objects:
-            _check_text(name, "An object's name")
         for key in ("instruction", "first_state", "last_state"):
-            _check_text(getattr(self, key), f'The plan\'s "{key}"')
+            object.__setattr__(self, key, _text(getattr(self, key), f'The plan\'s "{key}"'))
         object.__setattr__(self, "steps", tuple(self.steps))
-        object.__setattr__(self, "objects", tuple(self.objects))
+        object.__setattr__(self, "objects", tuple(_text(name, "An object's name") for name in self.objects))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -112,8 +111,13 @@ def _check_keys(data: Mapping[str, Any], known: list[str], name: str) -> None:
             raise InbetweenError(f'{name} has the unknown key "{key[:60]}". {remedy}')
 
 
-def _check_text(text: Any, name: str) -> None:
+def _text(text: Any, name: str) -> str:
+    """One spelling for all that look alike: single spaces, and accents composed with their letters."""
     if not isinstance(text, str):
         raise InbetweenError(f"{name} is not text. Put it in double quotes.")
     if len(text) > MAX_CHARACTERS:
         raise InbetweenError(f"{name} has {len(text)} characters. Shorten it to {MAX_CHARACTERS} or fewer.")
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    if broken := next((letter for letter in text if unicodedata.category(letter) in {"Cc", "Cs"}), None):
+        raise InbetweenError(f"{name} holds {broken!r}, which is not a character of text. Remove it.")
+    return text

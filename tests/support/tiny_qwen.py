@@ -1,0 +1,100 @@
+"""A Qwen VL folder with transformers' real classes, at a tiny size and with seeded random weights."""
+
+import json
+
+import torch
+
+CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
+CONTROL += ["<|image_pad|>", "<|video_pad|>"]
+WIDTH = 64
+
+# Renders what Qwen2.5-VL's does, for turns of text and images.
+TEMPLATE = """
+{%- set turns = messages if messages[0].role == 'system'
+    else [{'role': 'system', 'content': 'You are a helpful assistant.'}] + messages -%}
+{%- for turn in turns -%}
+    {{- '<|im_start|>' ~ turn.role ~ '\\n' -}}
+    {%- for part in ([{'type': 'text', 'text': turn.content}] if turn.content is string else turn.content) -%}
+        {{- part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' -}}
+    {%- endfor -%}
+    {{- '<|im_end|>\\n' -}}
+{%- endfor -%}
+{{- '<|im_start|>assistant\\n' if add_generation_prompt else '' -}}
+"""
+
+
+def write_tiny_qwen(folder, seed=0, family="2.5"):
+    """Writes a Qwen2.5-VL, or with `family` "3" a Qwen3-VL, and returns `folder`. Its plans are gibberish."""
+    import transformers as hf
+
+    tokenizer = _tokenizer()
+    ids = dict(zip(CONTROL, tokenizer.convert_tokens_to_ids(CONTROL), strict=True))
+    text = {
+        "vocab_size": len(tokenizer) + 21,  # padded beyond the tokenizer, as the released models' is
+        "hidden_size": WIDTH,
+        "intermediate_size": 2 * WIDTH,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "rope_scaling": {"rope_type": "default", "mrope_section": [2, 3, 3]},
+        "bos_token_id": ids["<|endoftext|>"],
+        "eos_token_id": ids["<|im_end|>"],
+    }
+    vision = {
+        "depth": 2,
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_heads": 2,
+        "out_hidden_size": WIDTH,
+    }
+    tokens = {
+        "image_token_id": ids["<|image_pad|>"],
+        "video_token_id": ids["<|video_pad|>"],
+        "vision_start_token_id": ids["<|vision_start|>"],
+        "vision_end_token_id": ids["<|vision_end|>"],
+    }
+    if family == "3":
+        vision |= {"deepstack_visual_indexes": [0], "num_position_embeddings": 16}
+        config = hf.Qwen3VLConfig(text_config=text | {"head_dim": 16}, vision_config=vision, **tokens)
+        images = hf.Qwen2VLImageProcessor(patch_size=16)
+        processor = hf.Qwen3VLProcessor(images, tokenizer, hf.Qwen3VLVideoProcessor(), TEMPLATE)
+    else:
+        vision |= {"fullatt_block_indexes": [1]}
+        config = hf.Qwen2_5_VLConfig(text_config=text, vision_config=vision, **tokens)
+        processor = hf.Qwen2_5_VLProcessor(
+            hf.Qwen2VLImageProcessor(), tokenizer, hf.Qwen2VLVideoProcessor(), TEMPLATE
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def _tokenizer():
+    """Qwen's byte-level kind, with the words of the planner's prompts as tokens, which keeps them short."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+    from transformers import AddedToken, Qwen2TokenizerFast
+
+    from comfyui_inbetween.models.egoin import planner
+    from comfyui_inbetween.models.egoin.plan import Plan, Step
+
+    plan = Plan((Step("a hand opens the door", 0, 1),), "put the box in the microwave")
+    replies = [
+        planner.states_reply(plan),
+        planner.steps_reply(plan),
+        planner.STATES_SCHEMA,
+        planner.steps_schema(),
+    ]
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    bpe.train_from_iterator(
+        [planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies)], trainer
+    )
+    model = json.loads(bpe.to_str())["model"]
+    tokenizer = Qwen2TokenizerFast(
+        vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]], eos_token="<|im_end|>"
+    )
+    tokenizer.add_tokens([AddedToken(token, special=True) for token in CONTROL], special_tokens=True)
+    return tokenizer
