@@ -79,7 +79,7 @@ class Plan:
         if data.get("version", VERSION) != VERSION:
             raise InbetweenError(
                 f"The plan has version {data['version']!r}, and this release reads version {VERSION}. "
-                "Correct the version, or update Inbetween."
+                f'Write "version": {VERSION}, or update Inbetween.'
             )
         known = [field.name for field in fields(cls)]
         _check_keys(data, ["version", *known], "The plan")

@@ -29,7 +29,7 @@ def parse_plan(text: str, frames: int) -> Plan:
     except json.JSONDecodeError as error:
         raise InbetweenError(
             f"The plan's JSON breaks at line {error.lineno}, column {error.colno} ({error.msg}). "
-            "Look there for a missing bracket, a stray comma or a curly quote."
+            "Look there for a missing bracket, a stray comma, a curly quote or a comment."
         ) from error
     except RecursionError as error:
         raise InbetweenError("The JSON is nested too deeply to be a plan. Give only the plan.") from error

@@ -57,12 +57,11 @@ def with_states(vlm: Vlm, first: Tensor, last: Tensor, plan: Plan, seed: int = 0
 def states_prompt(plan: Plan) -> str:
     return (
         f"{_setting(plan)}\n"
-        "Compare the two pictures. List the objects that the action moves or changes. Name only objects "
-        "that you can see in at least one picture, even if the action mentions others, and leave out the "
-        "background. Then describe how those objects look and where they are in each picture, in one short "
-        "sentence each.\n"
-        'Reply in English, as JSON with the keys "objects", "first_state" (Picture 1) and "last_state" '
-        "(Picture 2)."
+        "Compare the two pictures, and reply in English, as JSON.\n"
+        '- "objects": the objects that the action moves or changes. Name only those that you can see in at '
+        "least one picture, even if the action mentions others, and leave out the background.\n"
+        '- "first_state": one short sentence on where those objects are and how they look in Picture 1.\n'
+        '- "last_state": one short sentence on where they are and how they look in Picture 2.'
     )
 
 
@@ -73,7 +72,8 @@ def steps_prompt(plan: Plan, steps: int = 0) -> str:
         f"Objects: {', '.join(plan.objects)}\n"
         f"In Picture 1: {plan.first_state}\nIn Picture 2: {plan.last_state}\n"
         f"Write the steps that lead from Picture 1 to Picture 2, in order. Number of steps: {count}.\n"
-        "- Each step is one visible movement, in a short present-tense sentence that names what moves.\n"
+        "- Each step is one visible movement, in a short present-tense sentence that names what moves. "
+        "No step repeats another.\n"
         "- Use only these objects, and the hand or tool that moves them.\n"
         "- Leave out what is already done in Picture 1. Stop at Picture 2, even if the action is unfinished "
         "there: nothing that would come after it is a step.\n"

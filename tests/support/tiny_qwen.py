@@ -33,6 +33,7 @@ def write_tiny_qwen(folder, seed=0, family="2.5"):
         "vocab_size": len(tokenizer) + 21,  # padded beyond the tokenizer, as the released models' is
         "hidden_size": WIDTH,
         "intermediate_size": 2 * WIDTH,
+        "initializer_range": WIDTH**-0.5,
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
@@ -47,6 +48,7 @@ def write_tiny_qwen(folder, seed=0, family="2.5"):
         "num_heads": 2,
         "out_hidden_size": WIDTH,
     }
+    vision["initializer_range"] = WIDTH**-0.5
     tokens = {
         "image_token_id": ids["<|image_pad|>"],
         "video_token_id": ids["<|video_pad|>"],
