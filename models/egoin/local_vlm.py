@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +18,7 @@ from ..weights_file import Weights
 from .constrained import JsonDecoder
 from .packages import require
 from .qwen_files import qwen_folder
-from .transition_vlm import TransitionVlm
+from .transition_vlm import Branch, TransitionVlm
 from .vlm import BranchName, Schema, picture, user_turn
 
 IMAGE_TOKENS = 512
@@ -51,7 +51,7 @@ class LocalVlm:
 
     def branch(self, name: BranchName | None) -> AbstractContextManager[None]:
         """Inside it, `model` runs with that half of TransitionVLM, if one is loaded."""
-        return self.tuning[name].attached(self.model) if self.tuning and name else nullcontext()
+        return cast(Branch, self.tuning[name]).attached(self.model) if self.tuning and name else nullcontext()
 
     def tokenize(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Token ids, and the characters that each covers. A control token's name in `text` stays text."""

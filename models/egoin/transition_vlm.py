@@ -12,7 +12,7 @@ The parts are hooked on, so the base keeps its own weights, 4-bit or not, and on
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from torch import Tensor, nn
 
@@ -65,7 +65,7 @@ class Branch(nn.Module):
         with ExitStack() as hooks:
             hooks.enter_context(self.adapter.after(model.model.visual.merger))
             for name, layer in _projections(model).items():
-                hooks.enter_context(self.lora[name].beside(layer))
+                hooks.enter_context(cast(Residual, self.lora[name]).beside(layer))
             hooks.enter_context(self.head.beside(model.lm_head))
             yield
 

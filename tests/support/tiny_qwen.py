@@ -1,6 +1,7 @@
 """A Qwen VL folder with transformers' real classes, at a tiny size and with seeded random weights."""
 
 import json
+import tempfile
 
 import torch
 
@@ -94,9 +95,8 @@ def _tokenizer():
     bpe.train_from_iterator(
         [planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies)], trainer
     )
-    model = json.loads(bpe.to_str())["model"]
-    tokenizer = Qwen2TokenizerFast(
-        vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]], eos_token="<|im_end|>"
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        bpe.model.save(scratch)
+        tokenizer = Qwen2TokenizerFast.from_pretrained(scratch, eos_token="<|im_end|>")
     tokenizer.add_tokens([AddedToken(token, special=True) for token in CONTROL], special_tokens=True)
     return tokenizer
