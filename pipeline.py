@@ -3,7 +3,7 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -12,15 +12,20 @@ from torch import Tensor
 
 from .clips.fit import Size, cover, flatten, resize, same_area, size_of
 from .errors import InbetweenError, finite
-from .models.diffusion.backbone import Backbone, Encoders, Patch, picture
+from .models.diffusion.backbone import Backbone, Encoders, Patch, Profile, picture
 from .models.diffusion.conditions import Condition, Text
 from .models.diffusion.guidance import guided
 from .models.diffusion.solver import Denoiser, Draw, sample, seeded
-from .models.egoin.frame_text import MIXING, Mixing, mix_steps
-from .models.egoin.frame_weights import SOFTNESS, frame_weights
+from .models.egoin.frame_text import MIXING, Mixing
+from .models.egoin.frame_weights import SOFTNESS
+from .models.egoin.local_vlm import LocalVlm
 from .models.egoin.plan import Plan
+from .models.egoin.plan_conditions import plan_text
 from .models.egoin.plan_features import PlanFeatures
-from .models.egoin.transition_conditioning import TransitionConditioning
+from .models.egoin.planner import make_plan
+from .models.egoin.teacher_forcing import plan_features
+from .models.egoin.transition_conditioning import TUNED
+from .models.egoin.vlm import Vlm
 from .models.vtg.bidirectional import bidirectional
 from .models.vtg.blend import LoraBlend
 from .models.vtg.endpoint import Endpoint
@@ -36,7 +41,23 @@ from .progress import Track, silent
 MAX_PIXELS = 8192 * 8192
 MAX_WORK_PIXELS = 1280 * 1280
 REMEMBERED = 16
+GREY = torch.full((1, 224, 224, 3), 0.5)
+"""The image that guidance pushes away from."""
 Result = TypeVar("Result")
+
+
+def require_work_size(size: Size) -> Size:
+    width, height = size
+    if width % 8 or height % 8 or width * height > MAX_WORK_PIXELS:
+        raise InbetweenError(
+            f"The model can't work at {width}x{height}. Give sides in multiples of 8, and at most "
+            f"{MAX_WORK_PIXELS:,} pixels. In ComfyUI, Fit Images does that."
+        )
+    return size
+
+
+def work_size_for(profile: Profile, size: Size, asked: Size | None) -> Size:
+    return require_work_size(asked or same_area(size, profile.size, 8))
 
 
 @dataclass(frozen=True)
@@ -69,18 +90,16 @@ class Request:
             )
         if not 2 <= self.frames <= MAX_FRAMES:
             raise InbetweenError(f"A segment can't have {self.frames} frames. Ask for 2 to {MAX_FRAMES}.")
-        for name, size, limit in (
-            ("size", self.output_size, MAX_PIXELS),
-            ("work size", self.work_size, MAX_WORK_PIXELS),
-        ):
-            if size and size[0] * size[1] > limit:
-                raise InbetweenError(
-                    f"The {name} {size[0]}x{size[1]} is over {limit:,} pixels. Give a smaller one."
-                )
-        if self.work_size and any(side % 8 for side in self.work_size):
-            raise InbetweenError("The model works in blocks of 8 pixels. Give a work size in multiples of 8.")
-        if self.conditioning and not (self.plan and self.plan_features):
-            raise InbetweenError("A trained conditioning module needs a plan and its features. Give both.")
+        width, height = self.output_size
+        if width * height > MAX_PIXELS:
+            raise InbetweenError(f"The size {width}x{height} is over {MAX_PIXELS:,} pixels. Give a smaller one.")
+        if self.work_size:
+            require_work_size(self.work_size)
+
+    @property
+    def timeline(self) -> int:
+        """The frames from the first image to the last, or in a loop back to the first."""
+        return (self.frames - 1) * len(self.pairs) + 1
 
     @property
     def output_size(self) -> Size:
@@ -97,6 +116,18 @@ class Request:
         return [*self.prompts] if len(self.prompts) > 1 else ["".join(self.prompts)] * len(self.images)
 
 
+def planned(request: Request, vlm: Vlm) -> Request:
+    """The request with a plan, written by the VLM if it has none, and the features that a trained module needs."""
+    if request.conditioning and not isinstance(vlm, LocalVlm):
+        raise InbetweenError("A trained conditioning module reads a VLM's hidden states. Choose a local VLM.")
+    if not request.plan and (len(request.images) > 2 or request.loop):
+        raise InbetweenError("The planner plans from one image to one other. For more, give a plan of your own.")
+    first, last = (flatten(request.images[index]) for index in (0, request.pairs[-1][1]))
+    plan = request.plan or make_plan(vlm, first, last, ", then ".join(filter(None, request.prompts)))
+    features = plan_features(cast(LocalVlm, vlm), first, last, plan) if request.conditioning else None
+    return replace(request, plan=plan, plan_features=features)
+
+
 @dataclass
 class Pipeline:
     backbone: Backbone
@@ -110,23 +141,19 @@ class Pipeline:
         """The clip (T, H, W, 3), on the CPU."""
         for weights in filter(None, (request.backward, request.conditioning)):
             weights.require_base(self.backbone.profile.identity)
+        if request.conditioning and (split := request.conditioning.split(TUNED))[0]:
+            tuned = Pipeline(self.backbone.with_weights(split[0]), self.encoders, self.track)
+            return tuned.generate(replace(request, conditioning=split[1]), settings)
         size = request.output_size
-        work_size = request.work_size or same_area(size, self.backbone.profile.size, 8)
+        work_size = work_size_for(self.backbone.profile, size, request.work_size)
         keyframes = [cover(flatten(image.float())[None], size) for image in request.images]
 
         # All the encoding comes first, so that the encoders and the backbone need not share the device.
         encode = cache(self.encoders.text)
         pictures = [picture(self.encoders, resize(keyframe, work_size)) for keyframe in keyframes]
-        grey = self.encoders.features(torch.full((1, *work_size[::-1], 3), 0.5))
-        ends = [
-            Endpoint(each, encode(caption)) for each, caption in zip(pictures, request.captions, strict=True)
-        ]
+        grey = self.encoders.features(GREY)
+        ends = [Endpoint(each, encode(caption)) for each, caption in zip(pictures, request.captions, strict=True)]
         texts, empty = self._texts(request, settings, ends, encode), encode("")
-        for end in ends:
-            finite(
-                torch.cat([end.picture.latent.flatten().cpu(), end.picture.features.flatten().cpu()]),
-                "Encoding",
-            )
 
         loras = [self._lora(end, settings) for end in ends]
         inversions = [self._inversion(end, lora, settings) for end, lora in zip(ends, loras, strict=True)]
@@ -134,14 +161,8 @@ class Pipeline:
         for (a, b), text in zip(request.pairs, texts, strict=True):
             positive = Condition(pictures[a], pictures[b], text, request.frames, settings.fps)
             first, last = loras[a], loras[b]
-            patches = (
-                [LoraBlend.between(first, last, torch.linspace(0, 1, request.frames))]
-                if first and last
-                else []
-            )
-            denoise = self._denoiser(
-                positive, positive.negative(empty, grey), patches, request.backward, settings
-            )
+            patches = [LoraBlend.between(first, last, torch.linspace(0, 1, request.frames))] if first and last else []
+            denoise = self._denoiser(positive, positive.negative(empty, grey), patches, request.backward, settings)
             latents.append(self._sample(denoise, positive, (inversions[a], inversions[b]), draw, settings))
 
         segments = []
@@ -150,60 +171,51 @@ class Pipeline:
             if not request.raw:
                 frames[0], frames[-1] = keyframes[a][0], keyframes[b][0]
             segments.append(frames)
-        return torch.cat(
-            [*(frames[:-1] for frames in segments), *([] if request.loop else [segments[-1][-1:]])]
-        )
+        return torch.cat([*(frames[:-1] for frames in segments), *([] if request.loop else [segments[-1][-1:]])])
 
     def _texts(
         self, request: Request, settings: Settings, ends: list[Endpoint], encode: Callable[[str], Text]
     ) -> list[Text]:
         """The text of each segment. A plan is laid over the whole clip."""
-        if request.plan:
-            stride = request.frames - 1
-            frames, steps = (
-                stride * len(request.pairs) + 1,
-                [encode(step.text) for step in request.plan.steps],
+        if plan := request.plan:
+            whole = plan_text(
+                plan,
+                [encode(step.text) for step in plan.steps],
+                (ends[0].picture, ends[request.pairs[-1][1]].picture),
+                request.timeline,
+                SOFTNESS if settings.softness is None else settings.softness,
+                cast(Mixing, settings.mixing or MIXING),
+                request.conditioning,
+                request.plan_features,
             )
-            if request.conditioning:
-                module = TransitionConditioning.from_weights(request.conditioning)
-                first, last = (ends[index].picture.features for index in (0, request.pairs[-1][1]))
-                whole = module(request.plan, steps, request.plan_features, first, last, frames)
-            else:
-                softness = SOFTNESS if settings.softness is None else settings.softness
-                whole = mix_steps(
-                    steps,
-                    frame_weights(request.plan, frames, softness),
-                    cast(Mixing, settings.mixing or MIXING),
-                )
-            return [
-                whole.window(slice(start, start + request.frames)) for start in range(0, frames - 1, stride)
-            ]
+            starts = range(0, request.timeline - 1, request.frames - 1)
+            return [whole.window(slice(start, start + request.frames)) for start in starts]
         if settings.text_slerp:
             return [slerp_text(ends[a].caption, ends[b].caption, request.frames) for a, b in request.pairs]
-        captions = (
-            dict.fromkeys(filter(None, (request.captions[end] for end in pair))) for pair in request.pairs
-        )
+        captions = (dict.fromkeys(filter(None, (request.captions[end] for end in pair))) for pair in request.pairs)
         return [encode(", then ".join(distinct)) for distinct in captions]
 
     def _lora(self, end: Endpoint, settings: Settings) -> Weights | None:
         if not settings.lora_steps:
             return None
         fitting = Fitting(settings.lora_steps, rate=settings.lora_rate, frames=settings.still_frames)
-        return self._once(end, fitting, lambda: fit_lora(self.backbone, end, fitting, self.track))
+        return self.once(end.tensors, fitting, lambda: fit_lora(self.backbone, end, fitting, self.track))
 
     def _inversion(self, end: Endpoint, lora: Weights | None, settings: Settings) -> Inversion | None:
         steps, frames = settings.inversion_steps, settings.still_frames
         if not (steps and settings.noise_strength):
             return None
         how = (steps, frames, lora and tuple(lora.settings.items()))
-        return self._once(
-            end, how, lambda: invert_endpoint(self.backbone, end, steps, lora, frames, track=self.track)
+        return self.once(
+            end.tensors,
+            how,
+            lambda: invert_endpoint(self.backbone, end, steps, lora, frames, track=self.track),
         )
 
-    def _once(self, end: Endpoint, how: object, make: Callable[[], Result]) -> Result:
-        tensors = (end.picture.latent, end.picture.features, end.caption.tokens)
-        content = hashlib.sha256(b"".join(tensor.float().cpu().numpy().tobytes() for tensor in tensors))
-        key = (content.digest(), end.picture.latent.shape, how)
+    def once(self, tensors: Sequence[Tensor], how: object, make: Callable[[], Result]) -> Result:
+        """What `make` gives, or gave before for the same tensors and settings."""
+        digests = (hashlib.sha256(tensor.float().cpu().contiguous().numpy().data).digest() for tensor in tensors)
+        key = (*digests, *(tensor.shape for tensor in tensors), how)
         self.memory[key] = self.memory.pop(key) if key in self.memory else make()
         while len(self.memory) > REMEMBERED:
             self.memory.popitem(last=False)
@@ -219,16 +231,14 @@ class Pipeline:
     ) -> Denoiser:
         scale = self.backbone.profile.guidance if settings.guidance is None else settings.guidance
         if not settings.backward_share:
-            return guided(
-                self.backbone.denoiser(positive, patches), self.backbone.denoiser(negative, patches), scale
-            )
+            return guided(self.backbone.denoiser(positive, patches), self.backbone.denoiser(negative, patches), scale)
         forward, backward = [], []
         for condition in (positive, negative):
             twins: Sequence[Patch] = rotation(tuned) if tuned else ()
             forward.append(self.backbone.denoiser(condition, [*patches, *twins[:1]]))
             backward.append(self.backbone.denoiser(condition, [*patches, *twins[1:]], backwards=True))
-        directions = (guided(pushed, away, scale) for pushed, away in (forward, backward))
-        return bidirectional(*directions, share=settings.backward_share)
+        there, back = (guided(pushed, away, scale) for pushed, away in (forward, backward))
+        return bidirectional(there, back, settings.backward_share)
 
     def _sample(
         self,
@@ -242,6 +252,4 @@ class Pipeline:
         if first and last:
             noise = SlerpNoise(first, last, settings.noise_strength, settings.injection)
             x, steer = noise.start(x), noise.steer
-        return sample(
-            denoise, x, self.backbone.schedule.levels(settings.steps), settings.eta, draw, steer, self.track
-        )
+        return sample(denoise, x, self.backbone.schedule.levels(settings.steps), settings.eta, draw, steer, self.track)

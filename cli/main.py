@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InbetweenError
+from . import curate, demo, evaluate, generate, import_, plan, train
 
-COMMANDS = ()
+COMMANDS = (generate, demo, train, plan, import_, curate, evaluate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

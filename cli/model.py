@@ -21,9 +21,7 @@ DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", metavar="FILE|demo", help="default: DynamiCrafter-512-interp, fetched once")
-    group.add_argument(
-        "--clip", type=Path, metavar="FILE", help="OpenCLIP ViT-H-14, if the model's file lacks it"
-    )
+    group.add_argument("--clip", type=Path, metavar="FILE", help="OpenCLIP ViT-H-14, if the model's file lacks it")
     group.add_argument("--device", help="cpu, cuda, cuda:1, mps; default: the best at hand")
     group.add_argument("--dtype", choices=DTYPES, help="default: fp32 on a CPU, and fp16 elsewhere")
 

@@ -30,9 +30,7 @@ def read_clip(path: Path) -> Tensor:
     try:
         frames = _frames(path)
     except (OSError, av.FFmpegError, IndexError) as error:
-        raise InbetweenError(
-            f"{path} can't be read as a clip ({error}). Give a video or a folder."
-        ) from error
+        raise InbetweenError(f"{path} can't be read as a clip ({error}). Give a video or a folder.") from error
     if len({frame.shape for frame in frames}) != 1:
         raise InbetweenError(f"{path} holds no frames, or frames of several sizes. Give frames of one size.")
     return torch.stack(frames)

@@ -29,9 +29,7 @@ def check_destination(path: Path) -> None:
         raise InbetweenError(f"{path} can't be made, as part of that path is a file. Name another place.")
 
 
-def write_clip(
-    clip: Tensor, path: Path, frame_rate: float = FRAME_RATE, tags: dict[str, str] | None = None
-) -> None:
+def write_clip(clip: Tensor, path: Path, frame_rate: float = FRAME_RATE, tags: dict[str, str] | None = None) -> None:
     """Writes (T, H, W, 3) as .mp4, .webp, .gif, or a folder of numbered PNGs. An .mp4 holds the tags."""
     check_destination(path)
     with atomic(path) as draft:
@@ -43,9 +41,7 @@ def write_clip(
             _write_mp4(clip, draft, frame_rate, tags or {})
         else:
             first, *rest = map(to_image, clip)
-            first.save(
-                draft, save_all=True, append_images=rest, duration=1000 / frame_rate, loop=0, quality=90
-            )
+            first.save(draft, save_all=True, append_images=rest, duration=1000 / frame_rate, loop=0, quality=90)
 
 
 def _write_mp4(clip: Tensor, path: Path, frame_rate: float, tags: dict[str, str]) -> None:

@@ -43,11 +43,7 @@ class DemoClips(Sequence[Clip]):
 def open_clips(data: str, split: str) -> Sequence[Clip]:
     if data == "demo":
         # Actions are the hardest to learn, so they are half of the training clips.
-        return (
-            DemoClips(split, (*TASKS, *["action"] * 3), 125_000)
-            if split == "train"
-            else DemoClips(split, TASKS, 32)
-        )
+        return DemoClips(split, (*TASKS, *["action"] * 3), 125_000) if split == "train" else DemoClips(split, TASKS, 32)
     clips = [clip for clip in read_manifest(Path(data)) if clip.split == split]
     if not clips:
         raise InbetweenError(f'{data} has no clips in the {split} split. Give some "split": "{split}".')

@@ -1,7 +1,7 @@
 """Small trained weights on disk: safetensors, with what they are and which model they were made for."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,12 @@ class Weights:
                 f"{base}). Load the model that they were made for, or train them again on this one."
             )
 
+    def split(self, prefix: str) -> tuple[dict[str, Tensor], "Weights"]:
+        """The tensors under `prefix`, without it, and the rest."""
+        inside = {key.removeprefix(prefix): value for key, value in self.tensors.items() if key.startswith(prefix)}
+        rest = {key: value for key, value in self.tensors.items() if not key.startswith(prefix)}
+        return inside, replace(self, tensors=rest)
+
     def save(self, path: Path) -> None:
         header = {"version": VERSION, "kind": self.kind, "base": self.base, "settings": self.settings}
         tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in self.tensors.items()}
@@ -37,13 +43,13 @@ class Weights:
             save_file(tensors, draft, {"inbetween": json.dumps(header)})
 
     @classmethod
-    def load(cls, path: Path, kind: str) -> "Weights":
+    def load(cls, path: Path, *kinds: str) -> "Weights":
         try:
             with safe_open(path, "pt") as file:
                 header = json.loads((file.metadata() or {}).get("inbetween", "{}"))
-                if header.get("kind") != kind:
+                if header.get("kind") not in kinds:
                     found = f"{header['kind']} weights" if "kind" in header else "weights from another tool"
-                    raise InbetweenError(f"{path.name} holds {found}. Choose a file of {kind} weights.")
+                    raise InbetweenError(f"{path.name} holds {found}. Choose {' or '.join(kinds)} weights.")
                 if header["version"] > VERSION:
                     raise InbetweenError(f"{path.name} was saved by a newer release. Update Inbetween.")
                 # Copies, so that the file is not held open and can be replaced.
@@ -52,4 +58,4 @@ class Weights:
             raise InbetweenError(
                 f"{path.name} can't be read ({error}). It is missing, cut off or not a safetensors file."
             ) from error
-        return cls(kind, header["base"], tensors, header["settings"])
+        return cls(header["kind"], header["base"], tensors, header["settings"])

@@ -2,7 +2,35 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-MODULES = ()
+from . import (
+    conditioning,
+    demo,
+    frame_conditions,
+    loaders,
+    loras,
+    noise,
+    planner,
+    plans,
+    samplers,
+    save,
+    score,
+    transition,
+)
+
+MODULES = (
+    transition,
+    loaders,
+    conditioning,
+    noise,
+    loras,
+    samplers,
+    save,
+    demo,
+    frame_conditions,
+    planner,
+    plans,
+    score,
+)
 
 
 class InbetweenExtension(ComfyExtension):

@@ -93,9 +93,7 @@ class InbetweenTransitionPlanner(io.ComfyNode):
         first, last = flatten(first_image[0]), flatten(last_image[-1])
         if vlm == ENDPOINT:
             if planner_weights != NONE:
-                raise InbetweenError(
-                    "An endpoint can't use planner weights. Choose a local VLM, or no weights."
-                )
+                raise InbetweenError("An endpoint can't use planner weights. Choose a local VLM, or no weights.")
             plan = make_plan(EndpointVlm(endpoint_model, track), first, last, instruction, steps, plan_seed)
             return io.NodeOutput(plan, None, to_lines(plan))
         with loaded_vlm(vlm, four_bit, planner_weights) as model:
@@ -112,15 +110,11 @@ class InbetweenPlanFeatures(io.ComfyNode):
             category=CATEGORY,
             description="The VLM reads a typed or edited plan. Only trained conditioning needs this.",
             inputs=[
-                PlanSocket.Input(
-                    "plan", tooltip="The plan to read. The VLM describes any state that it lacks."
-                ),
+                PlanSocket.Input("plan", tooltip="The plan to read. The VLM describes any state that it lacks."),
                 *_image_inputs(),
                 *vlm_inputs(endpoint=False),
             ],
-            outputs=[
-                PlanFeaturesSocket.Output("features", tooltip="The hidden states of the states and steps.")
-            ],
+            outputs=[PlanFeaturesSocket.Output("features", tooltip="The hidden states of the states and steps.")],
         )
 
     @classmethod

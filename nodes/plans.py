@@ -53,9 +53,7 @@ class InbetweenWritePlan(io.ComfyNode):
                 ),
                 _frames(),
             ],
-            outputs=[
-                PlanSocket.Output("plan", tooltip="The steps, with their times as fractions of the clip.")
-            ],
+            outputs=[PlanSocket.Output("plan", tooltip="The steps, with their times as fractions of the clip.")],
         )
 
     @classmethod
@@ -118,9 +116,7 @@ class InbetweenSavePlan(io.ComfyNode):
         path = output_file(filename_prefix, ".txt" if format == "txt" else ".json")
         write_plan(plan, path)
         subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
-        return io.NodeOutput(
-            ui={"files": [ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)]}
-        )
+        return io.NodeOutput(ui={"files": [ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)]})
 
 
 class InbetweenPreviewPlan(io.ComfyNode):

@@ -32,16 +32,9 @@ class InbetweenScoreClip(io.ComfyNode):
             description="Score a clip beside a cross-fade, and show its frames and its change per frame.",
             inputs=[
                 io.Image.Input("clip", tooltip="The frames to score, with both ends."),
-                *(
-                    io.Boolean.Input(name, default=False, tooltip=tooltip)
-                    for name, (_, tooltip) in SWITCHES.items()
-                ),
-                io.String.Input(
-                    "caption", default="", tooltip="What the whole clip shows. Only VTC reads it."
-                ),
-                io.Image.Input(
-                    "truth", optional=True, tooltip="The true clip, for MSE, PSNR, SSIM and DINOv2."
-                ),
+                *(io.Boolean.Input(name, default=False, tooltip=tooltip) for name, (_, tooltip) in SWITCHES.items()),
+                io.String.Input("caption", default="", tooltip="What the whole clip shows. Only VTC reads it."),
+                io.Image.Input("truth", optional=True, tooltip="The true clip, for MSE, PSNR, SSIM and DINOv2."),
                 io.Image.Input("plain", optional=True, tooltip="The plain backbone's clip, as a baseline."),
             ],
             outputs=[
@@ -62,9 +55,7 @@ class InbetweenScoreClip(io.ComfyNode):
             comfy.model_management.free_memory(4 * 2**30, device)
         done = review(clip, [*WEIGHTLESS, *extra], Networks(device), truth, plain, caption)
         filmstrip, plot, sheet = (to_pixels(each)[None] for each in (done.filmstrip, done.plot, done.sheet))
-        return io.NodeOutput(
-            filmstrip, plot, json.dumps(done.results, indent=2), ui=ui.PreviewImage(sheet, cls=cls)
-        )
+        return io.NodeOutput(filmstrip, plot, json.dumps(done.results, indent=2), ui=ui.PreviewImage(sheet, cls=cls))
 
 
 NODES = [InbetweenScoreClip]

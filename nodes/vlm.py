@@ -54,9 +54,7 @@ def loaded_vlm(vlm: str, four_bit: bool, planner_weights: str) -> Iterator[Local
     """The host's models make way for it, and it is gone again when the block ends."""
     source = vlm if vlm in NAMES else _folders().get(vlm)
     if source is None:
-        raise InbetweenError(
-            f"{vlm} is not a Qwen VL in ComfyUI's models/LLM folder. Put it there and refresh."
-        )
+        raise InbetweenError(f"{vlm} is not a Qwen VL in ComfyUI's models/LLM folder. Put it there and refresh.")
     weights = None if planner_weights == NONE else Weights.load(model_file(TRAINED, planner_weights), KIND)
     device = comfy.model_management.get_torch_device()
     comfy.model_management.unload_all_models()

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,9 +14,61 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def small_checkpoint(tmp_path_factory):
+    from safetensors.torch import save_file
+
+    from support.checkpoints import small_tensors
+
+    path = tmp_path_factory.mktemp("models") / "small.safetensors"
+    save_file(small_tensors(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_pipeline(small_checkpoint):
+    from comfyui_inbetween.cli.model import open_pipeline
+    from comfyui_inbetween.progress import silent
+
+    return open_pipeline(str(small_checkpoint), device="cpu", track=silent)
+
+
+@pytest.fixture(scope="session")
+def demo_pipeline():
+    from comfyui_inbetween.cli.model import open_pipeline
+    from comfyui_inbetween.progress import silent
+
+    return open_pipeline("demo", device="cpu", track=silent)
+
+
+@pytest.fixture(scope="session")
+def photographs(tmp_path_factory):
+    """Real photographs that scikit-image ships, at a third of their size."""
+    from PIL import Image
+    from skimage import data
+
+    folder = tmp_path_factory.mktemp("photographs")
+    for name, pixels in {"cat": data.chelsea(), "coffee": data.coffee(), "rocket": data.rocket()}.items():
+        Image.fromarray(pixels).reduce(3).save(folder / f"{name}.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, small_checkpoint, photographs):
     """The real ComfyUI server, with this pack in its custom_nodes."""
     from support.server import running
 
-    with running(tmp_path_factory.mktemp("comfy")) as started:
+    base = tmp_path_factory.mktemp("comfy")
+    shutil.copytree(photographs, base / "input")
+    (base / "models/checkpoints").mkdir(parents=True)
+    shutil.copy(small_checkpoint, base / "models/checkpoints")
+    with running(base) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def server_vlm(server):
+    """The server's name for a Qwen2.5-VL with tiny random weights."""
+    from support.tiny_qwen import write_tiny_qwen
+
+    write_tiny_qwen(server.base / "models/LLM/tiny")
+    return "LLM/tiny"

@@ -71,7 +71,7 @@ class Denoising(Objective):
         last = [self.network.out[-1]]
         for block in self.network.modules():
             if isinstance(block, ResBlock):
-                last += [block.out_layers[-1], block.temopral_conv.conv4[-1]]
+                last += [block.out_layers[-1], block.get_submodule("temopral_conv.conv4.3")]
             elif isinstance(block, Transformer):
                 last.append(block.proj_out)
         for value in nn.ModuleList(last).parameters():
@@ -98,9 +98,7 @@ class Denoising(Objective):
             "fps": torch.tensor(max(1, fps)),
             # More often at high noise, where the path between the ends is decided.
             "timestep": torch.tensor(int(1000 * random.random() ** 0.6)),
-            "noise": seeded(random.getrandbits(63))(
-                torch.empty(UNET.latent_channels, FRAMES, height // 8, width // 8)
-            ),
+            "noise": seeded(random.getrandbits(63))(torch.empty(UNET.latent_channels, FRAMES, height // 8, width // 8)),
         }
 
     def forward(self, batch: Example) -> dict[str, Tensor]:
@@ -121,19 +119,13 @@ class Denoising(Objective):
     def save(self, path: Path) -> None:
         """As a half-precision checkpoint in the released layout."""
         parts = {
-            checkpoint.UNET: {
-                k: v for k, v in self.network.state_dict().items() if checkpoint.RESAMPLER not in k
-            },
+            checkpoint.UNET: {k: v for k, v in self.network.state_dict().items() if checkpoint.RESAMPLER not in k},
             checkpoint.RESAMPLER: self.network.image_proj_model.state_dict(),
             checkpoint.VAE: self.vae.state_dict(),
             checkpoint.TEXT: towers.as_open_clip(towers.Tower(TEXT, tower_body(self.text).state_dict())),
-            checkpoint.VISION: towers.as_open_clip(
-                towers.Tower(VISION, tower_body(self.vision).state_dict())
-            ),
+            checkpoint.VISION: towers.as_open_clip(towers.Tower(VISION, tower_body(self.vision).state_dict())),
         }
-        tensors = {
-            prefix + key: value.half() for prefix, part in parts.items() for key, value in part.items()
-        }
+        tensors = {prefix + key: value.half() for prefix, part in parts.items() for key, value in part.items()}
         settings = {
             "size": PROFILE.size,
             "guidance": PROFILE.guidance,

@@ -88,9 +88,7 @@ def train(
             batch = {key: _stack([each[key] for each in examples], accelerator.device) for key in examples[0]}
             with nullcontext() if slots is slices[-1] else accelerator.no_sync(model):
                 losses = {name: loss * len(slots) / len(mine) for name, loss in model(batch).items()}
-                accelerator.backward(
-                    finite(torch.stack([*losses.values()]).sum(), f"Training step {step + 1}")
-                )
+                accelerator.backward(finite(torch.stack([*losses.values()]).sum(), f"Training step {step + 1}"))
             totals = {name: totals.get(name, 0) + loss.item() for name, loss in losses.items()}
         accelerator.clip_grad_norm_(trained.values(), 1.0)
         for group, rate in zip(groups, rates, strict=True):
@@ -103,9 +101,7 @@ def train(
         if not quiet and ((step + 1) % save_every == 0 or step + 1 == recipe.steps):
             state = {"step": step + 1, "recipe": asdict(recipe), "weights": trained}
             with atomic(state_file) as draft:
-                torch.save(
-                    state | {"optimizers": [optimizer.state_dict() for optimizer in optimizers]}, draft
-                )
+                torch.save(state | {"optimizers": [optimizer.state_dict() for optimizer in optimizers]}, draft)
             if on_save:
                 on_save(step + 1)
     accelerator.wait_for_everyone()

@@ -51,9 +51,7 @@ class Table:
         canvas.draw(canvas.shape("circle", ball, 6.5), (0.97, 0.97, 0.97), subject=True)
         half = mix(14, 2.5, state["lid"])
         canvas.draw(canvas.box((3 + half, 48), half, 12), COLOURS[self.box], subject=True)
-        canvas.draw(
-            canvas.box((52, mix(29, 52, state["block"])), 7.5, 7.5), COLOURS[self.block], subject=True
-        )
+        canvas.draw(canvas.box((52, mix(29, 52, state["block"])), 7.5, 7.5), COLOURS[self.block], subject=True)
         if hand is not None:
             x, y = hand
             palm = torch.minimum(canvas.shape("circle", hand, 5.5), canvas.box((x, y - 6), 3, 5))

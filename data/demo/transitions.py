@@ -112,10 +112,7 @@ def scene(random: Random) -> Script:
         canvas.fill(tint(sky, later_sky, time))
         canvas.draw(canvas.shape("circle", between(start, end, time), 7), tint(sun, later_sun, time), True)
         hills = mix(HILLS[places[0]], HILLS[places[1]], time) * torch.sin(canvas.x * 0.13 + phase)
-        ground = (
-            tint(GROUNDS[places[0]], GROUNDS[places[1]], time)
-            * (light + (later_light - light) * time)[..., None]
-        )
+        ground = tint(GROUNDS[places[0]], GROUNDS[places[1]], time) * (light + (later_light - light) * time)[..., None]
         canvas.draw(mix(horizons[0], horizons[1], time) + hills - canvas.y, ground)
 
     first, last = (f"the {place} at {hour}" for place, hour in zip(places, hours, strict=True))

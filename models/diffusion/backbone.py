@@ -10,6 +10,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from ...errors import finite
 from .conditions import Condition, Picture, Text
 from .schedule import Schedule
 from .solver import Denoiser
@@ -52,13 +53,14 @@ class Backbone(Protocol):
     def network(self) -> nn.Module:
         """The module that patches and LoRAs act on."""
 
-    def denoiser(
-        self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False
-    ) -> Denoiser:
+    def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
         """With `backwards`, it takes the latent flipped in time, and all that is per frame flips with it."""
 
     def spatial_projections(self) -> list[str]:
         """The names of the network's layers that an endpoint's LoRA adapts."""
+
+    def with_weights(self, tensors: dict[str, Tensor]) -> Backbone:
+        """A backbone in which these parameters are replaced."""
 
     def trainable(self) -> Backbone:
         """The same frozen weights in modules of their own, which may be changed and back-propagated through."""
@@ -79,4 +81,5 @@ class Encoders(Protocol):
 
 
 def picture(encoders: Encoders, pixels: Tensor) -> Picture:
-    return Picture(encoders.encode(pixels), encoders.features(pixels))
+    latent, features = encoders.encode(pixels), encoders.features(pixels)
+    return Picture(finite(latent, "The VAE's encoder"), finite(features, "The image encoder"))

@@ -9,9 +9,7 @@ from .solver import Denoiser
 RESCALE = 0.7
 
 
-def guide(
-    x: Tensor, level: Level, positive: Tensor, negative: Tensor, scale: float, rescale: float
-) -> Tensor:
+def guide(x: Tensor, level: Level, positive: Tensor, negative: Tensor, scale: float, rescale: float) -> Tensor:
     """The guided x0 from two estimates of it. The spread of v is matched over each whole clip."""
     plain = level.velocity(x, positive)
     pushed = torch.lerp(level.velocity(x, negative), plain, scale)

@@ -56,9 +56,7 @@ class Schedule:
     def level(self, timestep: Tensor | int) -> Level:
         """The level at a timestep, on that timestep's device."""
         index = torch.as_tensor(timestep)
-        return Level(
-            index, *(table.to(index.device)[index] for table in (self.signal, self.sigma, self.scale))
-        )
+        return Level(index, *(table.to(index.device)[index] for table in (self.signal, self.sigma, self.scale)))
 
     def levels(self, steps: int) -> list[Level]:
         """`steps` + 1 levels with trailing spacing, from pure noise down to the clean latent."""

@@ -29,9 +29,7 @@ def seeded(seed: int) -> Draw:
     return lambda like: torch.randn(like.shape, generator=generator).to(like.device)
 
 
-def step(
-    x: Tensor, clean: Tensor, level: Level, to: Level, eta: float = 0, draw: Draw | None = None
-) -> Tensor:
+def step(x: Tensor, clean: Tensor, level: Level, to: Level, eta: float = 0, draw: Draw | None = None) -> Tensor:
     noise = (x - level.alpha * clean) / level.sigma
     if eta and draw and to.sigma > 0:
         shrink = (to.sigma * level.signal) / (level.sigma * to.signal)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -33,9 +33,7 @@ class DynamiCrafter:
         network = frozen(empty, {key: weight.to(device, dtype) for key, weight in weights.items()})
         return cls(network, checkpoint.profile, device, dtype)
 
-    def denoiser(
-        self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False
-    ) -> Denoiser:
+    def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
         if backwards:
             condition, patches = condition.flipped(), [patch.flipped() for patch in patches]
         patches = [patch.for_clip(self.profile, condition.frames) for patch in patches]
@@ -55,6 +53,10 @@ class DynamiCrafter:
 
     def weights(self) -> dict[str, Tensor]:
         return self.network.state_dict()
+
+    def with_weights(self, tensors: dict[str, Tensor]) -> "DynamiCrafter":
+        placed = {key: tensor.to(self.device, self.dtype) for key, tensor in tensors.items()}
+        return replace(self, network=frozen(self.network, self.weights() | placed))
 
     def trainable(self) -> "DynamiCrafter":
         with torch.inference_mode(False):

@@ -42,9 +42,7 @@ class Part:
 
     def count(self, pattern: str) -> int:
         """How many layers there are, where the group in `pattern` matches a layer's number."""
-        return 1 + max(
-            (int(found[1]) for key in self.tensors if (found := re.match(pattern, key))), default=-1
-        )
+        return 1 + max((int(found[1]) for key in self.tensors if (found := re.match(pattern, key))), default=-1)
 
     def take(self, key: str, shape: Sequence[int]) -> Tensor:
         if tuple(self[key].shape) != tuple(shape):
@@ -110,15 +108,11 @@ class Checkpoint:
                 "huggingface.co/laion/CLIP-ViT-H-14-laion2B-s32B-b79K."
             )
         for key, value in tensors.items():
-            self.tensors[
-                VISION + key.removeprefix("visual.") if key.startswith("visual.") else TEXT + key
-            ] = value
+            self.tensors[VISION + key.removeprefix("visual.") if key.startswith("visual.") else TEXT + key] = value
 
     def has(self, prefix: str) -> bool:
         return any(key.startswith(prefix) for key in self.tensors)
 
     def part(self, prefix: str, name: str) -> Part:
-        inside = {
-            key.removeprefix(prefix): value for key, value in self.tensors.items() if key.startswith(prefix)
-        }
+        inside = {key.removeprefix(prefix): value for key, value in self.tensors.items() if key.startswith(prefix)}
         return Part(self.name, name, inside)

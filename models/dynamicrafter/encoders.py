@@ -105,9 +105,7 @@ class CheckpointEncoders:
         part = checkpoint.part(VAE, "VAE")
         # The VAE overflows in fp16.
         native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        vae = (small_vae(part) or _StableVAE(part)).to(
-            device, torch.bfloat16 if native_bf16 else torch.float32
-        )
+        vae = (small_vae(part) or _StableVAE(part)).to(device, torch.bfloat16 if native_bf16 else torch.float32)
         return cls(text, vision, vae, device)
 
     def text(self, prompt: str) -> Text:
@@ -120,9 +118,7 @@ class CheckpointEncoders:
     def encode(self, pixels: Tensor) -> Tensor:
         images = pixels.movedim(-1, 1).split(max(1, PIXELS_AT_ONCE // pixels[0, ..., 0].numel()))
         like = next(self.vae.parameters())
-        return (
-            torch.cat([self.vae.encode((2 * image - 1).to(like)).float() for image in images]) * LATENT_SCALE
-        )
+        return torch.cat([self.vae.encode((2 * image - 1).to(like)).float() for image in images]) * LATENT_SCALE
 
     def decode(self, latents: Tensor) -> Tensor:
         chunks = latents.split(max(1, PIXELS_AT_ONCE // (64 * latents[0, 0].numel())))

@@ -71,9 +71,7 @@ class Network(UNet):
 def unet_config(unet: Part, stated: dict[str, int]) -> UNetConfig:
     """`stated` holds what shapes can't show, where it differs from the released model."""
     blocks = range(1, unet.count(r"input_blocks\.(\d+)\."))
-    depth = next(
-        (block - 1 for block in blocks if f"input_blocks.{block}.0.op.weight" in unet.tensors), len(blocks)
-    )
+    depth = next((block - 1 for block in blocks if f"input_blocks.{block}.0.op.weight" in unet.tensors), len(blocks))
     levels = [f"input_blocks.{block}" for block in blocks[:: depth + 1]]
     widths = tuple(len(unet[f"{level}.0.in_layers.2.weight"]) for level in levels)
     middle = "middle_block.1.transformer_blocks.0"
@@ -100,9 +98,7 @@ def resampler_config(resampler: Part) -> ResamplerConfig:
         context_width=len(resampler["proj_out.weight"]),
         inner_width=inner,
         head_width=math.gcd(ResamplerConfig.head_width, inner),
-        depth=ResamplerConfig.depth
-        if width == ResamplerConfig.width
-        else resampler.count(r"layers\.(\d+)\."),
+        depth=ResamplerConfig.depth if width == ResamplerConfig.width else resampler.count(r"layers\.(\d+)\."),
         queries=resampler["latents"].shape[1],
     )
 
@@ -115,9 +111,7 @@ def read_network(checkpoint: Checkpoint) -> tuple[Network, dict[str, Tensor]]:
     except InbetweenError:
         raise
     except (ValueError, IndexError) as error:
-        raise InbetweenError(
-            f"{checkpoint.name} has a U-Net of an unknown shape ({error}). {REMEDY}"
-        ) from error
+        raise InbetweenError(f"{checkpoint.name} has a U-Net of an unknown shape ({error}). {REMEDY}") from error
     resampler = {f"image_proj_model.{key}": value for key, value in checkpoint.resampler.tensors.items()}
     both = Part(checkpoint.name, "network", checkpoint.unet.tensors | resampler)
     return network, both.matching(network.state_dict())

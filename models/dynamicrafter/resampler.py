@@ -37,9 +37,7 @@ class PerceiverAttention(nn.Module):
     def forward(self, features: Tensor, latents: Tensor) -> Tensor:
         latents = self.norm2(latents)
         k, v = self.to_kv(torch.cat([self.norm1(features), latents], 1)).chunk(2, -1)
-        q, k, v = (
-            rearrange(x, "b n (h d) -> b h n d", d=self.head_width) for x in (self.to_q(latents), k, v)
-        )
+        q, k, v = (rearrange(x, "b n (h d) -> b h n d", d=self.head_width) for x in (self.to_q(latents), k, v))
         return self.to_out(rearrange(self.attend(q, k, v), "b h n d -> b n (h d)"))
 
 
@@ -47,17 +45,13 @@ class Resampler(nn.Module):
     def __init__(self, config: ResamplerConfig, make: Factory) -> None:
         super().__init__()
         width = config.width
-        self.latents = nn.Parameter(
-            torch.empty(1, config.queries, width, device=make.device, dtype=make.dtype)
-        )
+        self.latents = nn.Parameter(torch.empty(1, config.queries, width, device=make.device, dtype=make.dtype))
         self.proj_in = make("Linear", config.feature_width, width)
         self.proj_out = make("Linear", width, config.context_width)
         self.norm_out = make("LayerNorm", config.context_width)
         self.layers = nn.ModuleList()
         for _ in range(config.depth):
-            widen, narrow = (
-                make("Linear", *pair, bias=False) for pair in [(width, 4 * width), (4 * width, width)]
-            )
+            widen, narrow = (make("Linear", *pair, bias=False) for pair in [(width, 4 * width), (4 * width, width)])
             feed = nn.Sequential(make("LayerNorm", width), widen, nn.GELU(), narrow)
             self.layers.append(nn.ModuleList([PerceiverAttention(config, make), feed]))
 

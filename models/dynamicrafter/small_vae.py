@@ -8,9 +8,7 @@ LATENT_SCALE = 0.18215
 
 class Residual(nn.Sequential):
     def __init__(self, width: int) -> None:
-        super().__init__(
-            *(layer for _ in range(2) for layer in (nn.SiLU(), nn.Conv2d(width, width, 3, padding=1)))
-        )
+        super().__init__(*(layer for _ in range(2) for layer in (nn.SiLU(), nn.Conv2d(width, width, 3, padding=1))))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)

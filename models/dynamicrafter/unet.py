@@ -77,9 +77,7 @@ class UNet(nn.Module):
         base, head = config.widths[0], config.head_width
 
         def embedding() -> nn.Module:
-            return nn.Sequential(
-                make("Linear", base, 4 * base), nn.SiLU(), make("Linear", 4 * base, 4 * base)
-            )
+            return nn.Sequential(make("Linear", base, 4 * base), nn.SiLU(), make("Linear", 4 * base, 4 * base))
 
         def residual(width_in: int, width: int) -> nn.Module:
             return ResBlock(width_in, width, 4 * base, config.dropout, make)
@@ -90,21 +88,15 @@ class UNet(nn.Module):
 
         def transformers(width: int) -> list[nn.Module]:
             cross = CrossAttention(width, head, make, config.context_width)
-            spatial = TransformerBlock(
-                width, config.expansion * width, Attention(width, head, make), cross, make
-            )
+            spatial = TransformerBlock(width, config.expansion * width, Attention(width, head, make), cross, make)
             return [Transformer(width, spatial, make), Transformer(width, temporal(width), make)]
 
         def stage(width_in: int, level: int) -> Stage:
             width = config.widths[level]
-            return Stage(
-                [residual(width_in, width), *(transformers(width) if config.attention[level] else [])]
-            )
+            return Stage([residual(width_in, width), *(transformers(width) if config.attention[level] else [])])
 
         self.time_embed, self.fps_embedding = embedding(), embedding()
-        self.input_blocks = nn.ModuleList(
-            [Stem(make("Conv2d", 2 * config.latent_channels, base, 3, padding=1))]
-        )
+        self.input_blocks = nn.ModuleList([Stem(make("Conv2d", 2 * config.latent_channels, base, 3, padding=1))])
         self.init_attn = Stage([StemTransformer(base, temporal(config.stem_width), make)])
         skips = [base]
         for level, width in enumerate(config.widths):

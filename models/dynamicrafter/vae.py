@@ -26,6 +26,4 @@ def small_vae(part: Part) -> SmallVAE | None:
 def vae_shape(part: Part) -> VAEShape:
     """Of Stable Diffusion's VAE, which has four levels."""
     widths = tuple(len(part[f"encoder.down.{level}.block.0.conv1.weight"]) for level in range(4))
-    return VAEShape(
-        len(part["post_quant_conv.weight"]), widths, part.count(r"encoder\.down\.0\.block\.(\d+)\.")
-    )
+    return VAEShape(len(part["post_quant_conv.weight"]), widths, part.count(r"encoder\.down\.0\.block\.(\d+)\."))

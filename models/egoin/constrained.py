@@ -43,9 +43,7 @@ class JsonDecoder:
             next(progress)
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) > 0
             if matcher.is_error():
-                raise InbetweenError(
-                    f"The VLM can't follow this schema ({matcher.get_error()}). Simplify it."
-                )
+                raise InbetweenError(f"The VLM can't follow this schema ({matcher.get_error()}). Simplify it.")
             logits = finite(scores[0].float().cpu(), "The VLM").masked_fill(~allowed, -torch.inf)
             if seed:
                 token = int((logits / TEMPERATURE).softmax(0).multinomial(1, generator=generator))

@@ -93,15 +93,11 @@ class EndpointVlm:
                 f"The endpoint did not answer ({type(error).__name__}). Start its server, or correct {URL}."
             ) from None  # the cause may quote a password in the address
         if response.status_code != 200:
-            remedy = (
-                f"Check that {URL} ends in /v1, and that its server has a vision model named {self.name}."
-            )
+            remedy = f"Check that {URL} ends in /v1, and that its server has a vision model named {self.name}."
             if response.status_code in {401, 403}:
                 remedy = f"Set {KEY} to its key."
             said = self._quotable(response.text)
-            raise InbetweenError(
-                f"The endpoint answered with status {response.status_code} ({said}). {remedy}"
-            )
+            raise InbetweenError(f"The endpoint answered with status {response.status_code} ({said}). {remedy}")
         try:
             choice = response.json()["choices"][0]
             reply = str(choice["message"].get("content") or "")

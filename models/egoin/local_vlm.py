@@ -33,9 +33,7 @@ class LocalVlm:
         self.tuning: TransitionVlm | None = None
         # Signs survive any float type, and embeddings are never quantised.
         signs = model.get_input_embeddings().weight[:64].signbit().cpu().numpy()
-        self.base = (
-            f"{model.config.model_type}-{signs.shape[1]}-{hashlib.sha256(signs.tobytes()).hexdigest()[:12]}"
-        )
+        self.base = f"{model.config.model_type}-{signs.shape[1]}-{hashlib.sha256(signs.tobytes()).hexdigest()[:12]}"
 
     def ask(
         self,

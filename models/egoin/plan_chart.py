@@ -46,6 +46,4 @@ def plan_chart(plan: Plan, frames: int, softness: float) -> Tensor:
 
 def _unaccented(text: str) -> str:
     """Pillow's own font has no accented letters."""
-    return "".join(
-        letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter)
-    )
+    return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))

@@ -23,9 +23,7 @@ def make_plan(vlm: Vlm, first: Tensor, last: Tensor, instruction: str, steps: in
     """From two (H, W, 3) images. With `steps` 0 the VLM chooses from one to four; seed 0 is greedy."""
     check_request(instruction, steps)
     plan = with_states(vlm, first, last, _draft(instruction), seed)
-    reply = vlm.ask(
-        (first, last), steps_prompt(plan, steps), steps_schema(steps), seed=seed, branch="transition"
-    )
+    reply = vlm.ask((first, last), steps_prompt(plan, steps), steps_schema(steps), seed=seed, branch="transition")
     totals = [0, *accumulate(step["percent"] for step in reply["steps"])]
     ranges = pairwise(round(total / totals[-1], 4) for total in totals)
     timed = (Step(step["text"], *times) for step, times in zip(reply["steps"], ranges, strict=True))
@@ -35,9 +33,7 @@ def make_plan(vlm: Vlm, first: Tensor, last: Tensor, instruction: str, steps: in
 def check_request(instruction: str, steps: int) -> None:
     """Refuses what `make_plan` would, so that it can be done before a VLM is loaded."""
     if not 0 <= steps <= MAX_STEPS:
-        raise InbetweenError(
-            f"A plan can't have {steps} steps. Ask for 1 to {MAX_STEPS}, or 0 for any number."
-        )
+        raise InbetweenError(f"A plan can't have {steps} steps. Ask for 1 to {MAX_STEPS}, or 0 for any number.")
     _draft(instruction)
 
 

@@ -32,9 +32,7 @@ def qwen_folder(source: str, track: Track = silent) -> Path:
     spellings = {f"{wanted}-instruct", f"qwen2.5-vl-{wanted}-instruct"}
     name = next((name for name in NAMES if name.lower() in spellings), None)
     if name is None:
-        raise InbetweenError(
-            f"{source} is not a folder or a known VLM. Name a folder, or {', '.join(NAMES)}."
-        )
+        raise InbetweenError(f"{source} is not a folder or a known VLM. Name a folder, or {', '.join(NAMES)}.")
     return Path(wait_for(lambda: _download(name), track, f"Fetching {name}"))
 
 
@@ -42,9 +40,7 @@ def _download(name: str) -> str:
     from huggingface_hub import snapshot_download
 
     try:
-        return snapshot_download(
-            f"Qwen/{name}", allow_patterns=["*.json", "*.txt", "*.jinja", "*.safetensors"]
-        )
+        return snapshot_download(f"Qwen/{name}", allow_patterns=["*.json", "*.txt", "*.jinja", "*.safetensors"])
     except Exception as error:  # the hub's errors have no common base, and its HTTP client changes
         raise InbetweenError(
             f"Qwen/{name} could not be downloaded ({type(error).__name__}). Check the connection and the "

@@ -26,6 +26,8 @@ from .plan_features import STEP_TOKENS, PlanFeatures
 
 KIND = "transition conditioning"
 PREFIX = "conditioning."
+TUNED = "network."
+"""The prefix of the backbone's own layers that were trained with the module."""
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,7 @@ class TransitionConditioning(nn.Module):
     @classmethod
     def from_weights(cls, weights: Weights) -> TransitionConditioning:
         module = cls(ConditioningConfig(**weights.settings["conditioning"]))
-        own = {
-            key.removeprefix(PREFIX): value
-            for key, value in weights.tensors.items()
-            if key.startswith(PREFIX)
-        }
+        own, _ = weights.split(PREFIX)
         if missing := module.state_dict().keys() - own.keys():
             raise InbetweenError(f"The conditioning weights lack {min(missing)}. Copy or train them again.")
         module.load_state_dict(own)
@@ -115,9 +113,7 @@ class TransitionConditioning(nn.Module):
         device = self.gate.device
         features, weights = features.to(device), frame_weights(plan, frames, self.config.softness).to(device)
         states = [(first, features.first_state), (last, features.last_state)]
-        ends = torch.stack(
-            [self.sq_former(image[0].to(device, torch.float32), words) for image, words in states]
-        )
+        ends = torch.stack([self.sq_former(image[0].to(device, torch.float32), words) for image, words in states])
         state = self.fuse((ends + self.positions).flatten(0, 1))
         steps = self.steps(features.steps) * features.step_mask[..., None]
         x = torch.cat([state.expand(frames, -1, -1), torch.einsum("tk,kld->tld", weights, steps)], 1)

@@ -40,6 +40,4 @@ def invert_endpoint(
     denoise = backbone.denoiser(condition, [LoraBlend.of([lora], torch.ones(1, 1))] if lora else [])
     levels = backbone.schedule.levels(steps)
     path = invert(denoise, clean.to(backbone.device), levels, seeded(seed), track)
-    return Inversion(
-        [int(level.timestep) for level in levels], torch.stack([x[:, :, [frames // 2]] for x in path])
-    )
+    return Inversion([int(level.timestep) for level in levels], torch.stack([x[:, :, [frames // 2]] for x in path]))

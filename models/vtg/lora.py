@@ -1,6 +1,5 @@
 """Fits a LoRA to one endpoint, on the spatial attention projections."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import torch
@@ -34,7 +33,6 @@ def fit_lora(
     endpoint: Endpoint,
     fitting: Fitting,
     track: Track = silent,
-    on_loss: Callable[[float], None] | None = None,
 ) -> Weights:
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
         from peft import LoraConfig, inject_adapter_in_model
@@ -43,24 +41,18 @@ def fit_lora(
         clean, condition = endpoint.still(fitting.frames)
         clean, denoise, draw = clean.to(student.device), student.denoiser(condition), seeded(fitting.seed)
         torch.default_generator.manual_seed(fitting.seed)
-        config = LoraConfig(
-            r=fitting.rank, lora_alpha=fitting.rank, target_modules=student.spatial_projections()
-        )
+        config = LoraConfig(r=fitting.rank, lora_alpha=fitting.rank, target_modules=student.spatial_projections())
         inject_adapter_in_model(config, student.network)
         trained = {name: value for name, value in student.network.named_parameters() if value.requires_grad}
         for value in trained.values():
             value.data = value.data.float()
         optimizer = torch.optim.AdamW(trained.values(), fitting.rate, weight_decay=0.01, foreach=True)
-        for timestep in track(
-            torch.randint(student.schedule.LENGTH, (fitting.steps,)).tolist(), "Fitting a LoRA"
-        ):
+        for timestep in track(torch.randint(student.schedule.LENGTH, (fitting.steps,)).tolist(), "Fitting a LoRA"):
             error = velocity_error(denoise, clean, draw(clean), student.schedule.level(timestep))
             loss = finite(error[:, :, 1:-1].mean(), "LoRA fitting")
             (loss * LOSS_SCALE).backward()
             optimizer.step()
             optimizer.zero_grad()
-            if on_loss:
-                on_loss(loss.item())
     tensors = {PREFIX + name.replace(".default", ""): value.detach() for name, value in trained.items()}
     finite(torch.stack([value.sum() for value in tensors.values()]), "LoRA fitting")
     return Weights(KIND, backbone.profile.identity, tensors, asdict(fitting))

@@ -28,9 +28,7 @@ TUNED = ("to_v.weight", "to_out.0.weight", "to_out.0.bias")
 
 def tuned_names(network: nn.Module) -> list[str]:
     """The parameters that backward weights replace."""
-    return [
-        f"{name}.{parameter}" for name in layers_named(network, (TemporalAttention,)) for parameter in TUNED
-    ]
+    return [f"{name}.{parameter}" for name in layers_named(network, (TemporalAttention,)) for parameter in TUNED]
 
 
 def rotation(tuned: Weights) -> tuple[Recording, Rotated]:
@@ -54,9 +52,7 @@ class Recording:
         with ExitStack() as hooks:
             for attention in layers_named(network, (TemporalAttention,)).values():
                 for layer in (attention.get_submodule("to_q"), attention.get_submodule("to_k")):
-                    hooks.enter_context(
-                        layer.register_forward_hook(lambda at, _, out: self.tape.__setitem__(at, out))
-                    )
+                    hooks.enter_context(layer.register_forward_hook(lambda at, _, out: self.tape.__setitem__(at, out)))
             yield
 
 

@@ -15,9 +15,7 @@ TEXT_RANGE = (0.1, 0.9)
 def slerp(a: Tensor, b: Tensor, share: Tensor | float, dims: tuple[int, ...]) -> Tensor:
     """Each vector spans `dims`. Parallel, opposite and zero vectors have no arc, and take the straight line."""
     a, b = a.float(), b.float()
-    norms = torch.linalg.vector_norm(a, dim=dims, keepdim=True) * torch.linalg.vector_norm(
-        b, dim=dims, keepdim=True
-    )
+    norms = torch.linalg.vector_norm(a, dim=dims, keepdim=True) * torch.linalg.vector_norm(b, dim=dims, keepdim=True)
     cosine = torch.where(norms > 0, (a * b).sum(dims, keepdim=True) / norms, 1).clamp(-1, 1)
     angle = cosine.acos()
     arc = (torch.sin((1 - share) * angle) * a + torch.sin(share * angle) * b) / angle.sin()
@@ -27,13 +25,9 @@ def slerp(a: Tensor, b: Tensor, share: Tensor | float, dims: tuple[int, ...]) ->
 def slerp_text(first: Text, last: Text, frames: int, span: tuple[float, float] = TEXT_RANGE) -> Text:
     """Text that moves, token by token, from one caption towards the other."""
     if first.tokens.shape[-1] != last.tokens.shape[-1]:
-        raise InbetweenError(
-            "The two captions come from different text encoders. Encode both with the model's."
-        )
+        raise InbetweenError("The two captions come from different text encoders. Encode both with the model's.")
     if any(text.frames > 1 or text.weights is not None for text in (first, last)):
-        raise InbetweenError(
-            "Text slerp was given text that already changes by frame. Give it two plain captions."
-        )
+        raise InbetweenError("Text slerp was given text that already changes by frame. Give it two plain captions.")
     if torch.equal(first.tokens, last.tokens):
         return first
     a, b = same_length([first.tokens, last.tokens])

@@ -71,9 +71,7 @@ def scripted(monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            server.asked.append(
-                (self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            )
+            server.asked.append((self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
             status, body = server.answers.pop(0)
             server.awake.wait(30)
             self.send_response(status)

@@ -10,9 +10,7 @@ from comfyui_inbetween.models.egoin.frame_weights import SOFTNESS, frame_weights
 from comfyui_inbetween.models.egoin.plan import Plan, Step
 from comfyui_inbetween.models.egoin.plan_chart import BARS, LABEL, MARGIN, ROW, WIDTH, plan_chart
 
-ranges = st.lists(
-    st.lists(st.floats(0, 1), min_size=2, max_size=2, unique=True).map(sorted), min_size=1, max_size=5
-)
+ranges = st.lists(st.lists(st.floats(0, 1), min_size=2, max_size=2, unique=True).map(sorted), min_size=1, max_size=5)
 cuts = st.sets(st.integers(1, 99), min_size=1, max_size=4).map(lambda inner: [0, *sorted(inner), 100])
 
 
@@ -31,12 +29,8 @@ def test_softness_one_is_the_papers_gaussian():
     halves = frame_weights(plan_of((0, 0.5), (0.5, 1)), 16, 1)
     assert halves[0].tolist() == pytest.approx([0.731, 0.269], abs=1e-3)
     gaussians = torch.distributions.Normal(torch.tensor([0.1, 0.6]), torch.tensor([0.2, 0.8]))
-    curves = (
-        gaussians.log_prob(torch.linspace(0, 1, 16)[:, None]) - gaussians.log_prob(gaussians.mean)
-    ).exp()
-    torch.testing.assert_close(
-        frame_weights(plan_of((0, 0.2), (0.2, 1)), 16, 1), curves / curves.sum(1, True)
-    )
+    curves = (gaussians.log_prob(torch.linspace(0, 1, 16)[:, None]) - gaussians.log_prob(gaussians.mean)).exp()
+    torch.testing.assert_close(frame_weights(plan_of((0, 0.2), (0.2, 1)), 16, 1), curves / curves.sum(1, True))
 
 
 @given(cuts, st.floats(0, 2))

@@ -43,9 +43,7 @@ def planning(server, qwen, planner_weights):
             "blue": node("EmptyImage", width=56, height=56, batch_size=2, color=0x0000FF),
             "planner": node("InbetweenTransitionPlanner", **(shared | own | settings)),
             "typed": node("InbetweenWritePlan", text=to_lines(OPENING), frames=16),
-            "read": node(
-                "InbetweenPlanFeatures", plan=["typed", 0], planner_weights="taught.safetensors", **shared
-            ),
+            "read": node("InbetweenPlanFeatures", plan=["typed", 0], planner_weights="taught.safetensors", **shared),
         }
 
     return graph

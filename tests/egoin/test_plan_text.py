@@ -59,9 +59,7 @@ def test_other_encodings_are_refused_with_the_remedy(encoding, tmp_path):
 
 @pytest.mark.parametrize("text", ["a\nb\nc\nd", "1: a\n2: b\n3: c\n4: d", "Step 1: a\nStep 2: b\n* c\n• d"])
 def test_steps_without_ranges_share_the_time(text):
-    assert parse_plan(text, 16).steps == tuple(
-        Step(word, i / 4, (i + 1) / 4) for i, word in enumerate("abcd")
-    )
+    assert parse_plan(text, 16).steps == tuple(Step(word, i / 4, (i + 1) / 4) for i, word in enumerate("abcd"))
 
 
 @pytest.mark.parametrize("text", ["2 hands lift it", "50% of the lid opens", "3:00 shows on the clock"])

@@ -150,9 +150,7 @@ def test_a_cancelled_run_gives_the_memory_back(qwen):
     [
         (lambda file: file.write_bytes(file.read_bytes()[:-99]), "can't be loaded"),
         (
-            lambda file: file.write_bytes(
-                save(dict(list(load(file.read_bytes()).items())[1:]), {"format": "pt"})
-            ),
+            lambda file: file.write_bytes(save(dict(list(load(file.read_bytes()).items())[1:]), {"format": "pt"})),
             "lacks weights",
         ),
         (lambda file: file.rename(file.with_name("pytorch_model.bin")), "safetensors"),

@@ -32,9 +32,7 @@ def shown(clip, count=2):
 def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, rotation=0, options=None):
     """`times` are each frame's, in milliseconds. A player turns the stored frames by `rotation` degrees."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(
-        f"file:{path}", "w", options={"movflags": "+faststart"} if path.suffix == ".mp4" else {}
-    ) as video:
+    with av.open(f"file:{path}", "w", options={"movflags": "+faststart"} if path.suffix == ".mp4" else {}) as video:
         stream = video.add_stream(codec, Fraction(rate), {"g": "24", "threads": "1", **(options or {})})
         stream.height, stream.width = np.rot90(numbered(0), rotation // 90).shape[:2]
         stream.pix_fmt = "yuv420p"

@@ -37,3 +37,14 @@ def import_host():
     from comfy.cli_args import args
 
     args.cpu = True
+
+
+def load_in_host(path):
+    """MODEL, CLIP, CLIP_VISION and VAE from the loader node, in this process."""
+    import folder_paths
+
+    from comfyui_inbetween.nodes.loaders import InbetweenLoadModel
+
+    folder_paths.add_model_folder_path("checkpoints", str(path.parent))
+    folder_paths.filename_list_cache.clear()
+    return InbetweenLoadModel.execute(path.name, 0.7).args

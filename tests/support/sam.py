@@ -33,9 +33,7 @@ def true_boxes(mask):
 
     corners = (region.bbox for region in regionprops(label(mask.numpy() > 0.5)))
     size = mask.shape[1], mask.shape[0]
-    return tuple(
-        Box.inside(f"part {n}", (x0, y0, x1, y1), size) for n, (y0, x0, y1, x1) in enumerate(corners)
-    )
+    return tuple(Box.inside(f"part {n}", (x0, y0, x1, y1), size) for n, (y0, x0, y1, x1) in enumerate(corners))
 
 
 def overlap(masks, truth):
@@ -49,8 +47,6 @@ def score(tracker, clip, frames, size=(512, 512)):
     footage = read_footage(clip, torch.linspace(0, 1, frames), size)
     boxes, held = true_boxes(footage.masks[0]), torch.zeros_like(footage.masks)
     for box in boxes:
-        left, top, right, bottom = (
-            round(side * length) for side, length in zip(box.sides, size * 2, strict=True)
-        )
+        left, top, right, bottom = (round(side * length) for side, length in zip(box.sides, size * 2, strict=True))
         held[:, top:bottom, left:right] = 1
     return overlap(tracker(footage.pixels, boxes, ()), footage.masks), overlap(held, footage.masks)

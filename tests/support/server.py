@@ -65,7 +65,13 @@ def running(base, *options):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port), *options]
-    command += ["--disable-api-nodes", "--base-directory", base, "--database-url", f"sqlite:///{base}/user/c.db"]
+    command += [
+        "--disable-api-nodes",
+        "--base-directory",
+        base,
+        "--database-url",
+        f"sqlite:///{base}/user/c.db",
+    ]
     log = base / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(command, cwd=host_path(), stdout=output, stderr=subprocess.STDOUT)

@@ -64,9 +64,7 @@ def write_tiny_qwen(folder, seed=0, family="2.5"):
     else:
         vision |= {"fullatt_block_indexes": [1]}
         config = hf.Qwen2_5_VLConfig(text_config=text, vision_config=vision, **tokens)
-        processor = hf.Qwen2_5_VLProcessor(
-            hf.Qwen2VLImageProcessor(), tokenizer, hf.Qwen2VLVideoProcessor(), TEMPLATE
-        )
+        processor = hf.Qwen2_5_VLProcessor(hf.Qwen2VLImageProcessor(), tokenizer, hf.Qwen2VLVideoProcessor(), TEMPLATE)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
@@ -92,9 +90,7 @@ def _tokenizer():
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
-    bpe.train_from_iterator(
-        [planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies)], trainer
-    )
+    bpe.train_from_iterator([planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies)], trainer)
     with tempfile.TemporaryDirectory() as scratch:
         bpe.model.save(scratch)
         tokenizer = Qwen2TokenizerFast.from_pretrained(scratch, eos_token="<|im_end|>")

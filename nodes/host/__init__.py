@@ -1,0 +1,1 @@
+"""Adapters between ComfyUI's objects and ours."""

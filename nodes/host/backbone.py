@@ -1,0 +1,69 @@
+"""A MODEL behind the Backbone protocol."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import comfy.lora
+import comfy.model_management
+import torch
+from torch import Tensor
+
+from ...errors import InbetweenError
+from ...models.diffusion.backbone import Patch
+from ...models.diffusion.conditions import Condition
+from ...models.diffusion.solver import Denoiser
+from ...models.dynamicrafter.backbone import DynamiCrafter
+from ...models.weights_file import Weights
+from .model import PATCHES, HostModel
+from .sigmas import SCHEDULE
+
+PREFIX = "diffusion_model."
+
+
+class HostBackbone(DynamiCrafter):
+    def __init__(self, patcher: Any) -> None:
+        model = patcher.model
+        if not isinstance(model, HostModel):
+            raise InbetweenError(
+                f"This node works on DynamiCrafter, and the model is {type(model).__name__}. "
+                "Connect the model from Load DynamiCrafter."
+            )
+        super().__init__(
+            model.diffusion_model, model.profile, patcher.load_device, model.get_dtype_inference(), SCHEDULE
+        )
+        self.patcher = patcher
+
+    @property
+    def patches(self) -> Sequence[Patch]:
+        return self.patcher.model_options["transformer_options"].get(PATCHES, ())
+
+    def attached(self, kind: str) -> Weights | None:
+        """The trained weights of that kind which the MODEL carries."""
+        return self.patcher.get_attachment(kind)
+
+    def patched(self, patch: Patch) -> Any:
+        """A MODEL whose passes also run under `patch`."""
+        clone = self.patcher.clone()
+        clone.model_options["transformer_options"][PATCHES] = (*self.patches, patch)
+        return clone
+
+    def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
+        needed = self.patcher.memory_required(condition.ends().shape)
+        comfy.model_management.load_models_gpu([self.patcher], memory_required=needed)
+        return super().denoiser(condition, [*self.patches, *patches], backwards)
+
+    def weights(self) -> dict[str, Tensor]:
+        """With the MODEL's own LoRAs merged in. The host makes room on the device for a copy of them."""
+        comfy.model_management.free_memory(2 * self.patcher.model_size(), self.device)
+        merged = {}
+        for key, ((weight, convert), *changes) in self.patcher.get_key_patches(PREFIX).items():
+            if changes:
+                weight = convert(weight.to(self.device, torch.float32, copy=True), inplace=True)
+                weight = comfy.lora.calculate_weight(changes, weight, key).to(self.dtype)
+            merged[key.removeprefix(PREFIX)] = weight
+        return merged
+
+    def with_weights(self, tensors: dict[str, Tensor]) -> "HostBackbone":
+        clone = self.patcher.clone()
+        clone.add_patches({PREFIX + key: ("set", (tensor,)) for key, tensor in tensors.items()})
+        return HostBackbone(clone)

@@ -1,0 +1,77 @@
+"""Our solver, noise and bidirectional prediction as the host's SAMPLER, NOISE and GUIDER."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import comfy.sample
+import comfy.samplers
+from torch import Tensor
+
+from ...models.diffusion.backbone import Patch
+from ...models.diffusion.schedule import Level
+from ...models.diffusion.solver import Steer, sample, seeded
+from ...models.vtg.bidirectional import bidirectional
+from ...models.vtg.noise import SlerpNoise
+from ...models.vtg.rotation import rotation
+from ...models.weights_file import Weights
+from .backbone import HostBackbone
+from .conditioning import KEY, Conditioning, pass_of
+from .sigmas import alpha_at, level_at
+
+
+def ddim(eta: float, steer: Steer | None = None) -> Any:
+    def sample_ddim(
+        model: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], callback: Any, disable: bool
+    ) -> Tensor:
+        HostBackbone(model.inner_model.model_patcher)  # refuses another model, whose sigmas mean something else
+        sigmas = sigmas.cpu()
+        steps = iter(enumerate(sigmas))
+
+        def denoise(x: Tensor, level: Level) -> Tensor:
+            index, sigma = next(steps)
+            x = x / alpha_at(sigma)
+            clean = model(x, sigma.to(x.device).expand(len(x)), **extra_args)
+            callback({"i": index, "x": x, "denoised": clean, "sigma": sigma, "sigma_hat": sigma})
+            return clean
+
+        draw = seeded(extra_args.get("seed") or 0)
+        draw(x)  # the seed's first draw was the starting noise
+        levels = [level_at(sigma) for sigma in sigmas]
+        return sample(denoise, x * alpha_at(sigmas[0]), levels, eta, draw, steer) / alpha_at(sigmas[-1])
+
+    return comfy.samplers.KSAMPLER(sample_ddim)
+
+
+@dataclass(frozen=True)
+class HostNoise:
+    noise: SlerpNoise
+    seed: int
+
+    def generate_noise(self, latent: dict[str, Any]) -> Tensor:
+        return self.noise.start(comfy.sample.prepare_noise(latent["samples"], self.seed, latent.get("batch_index")))
+
+
+class BidirectionalGuider(comfy.samplers.CFGGuider):
+    def __init__(
+        self, model: Any, positive: Conditioning, negative: Conditioning, share: float, tuned: Weights | None
+    ) -> None:
+        super().__init__(model)
+        self.share = share
+        conds: dict[str, Conditioning] = {}
+        for name, conditioning in (("positive", positive), ("negative", negative)):
+            for tokens, options in conditioning:
+                twins: Sequence[Patch] = rotation(tuned) if tuned and share else ()
+                for prefix, patches in (("", twins[:1]), ("backward_", twins[1:])):
+                    given = replace(pass_of(options), patches=patches, backwards=bool(prefix))
+                    conds.setdefault(prefix + name, []).append([tokens, {**options, KEY: given}])
+        self.inner_set_conds(conds)
+
+    def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
+        def direction(prefix: str) -> Any:
+            negative, positive = self.conds[f"{prefix}negative"], self.conds[f"{prefix}positive"]
+            return lambda x, sigma: comfy.samplers.sampling_function(
+                self.inner_model, x, sigma, negative, positive, self.cfg, model_options or {}, seed
+            )
+
+        return bidirectional(direction(""), direction("backward_"), self.share)(x, timestep)

@@ -1,0 +1,44 @@
+"""The node that saves a clip."""
+
+import json
+from pathlib import Path
+
+import folder_paths
+from comfy.cli_args import args
+from comfy_api.latest import io, ui
+from torch import Tensor
+
+from ..clips.fit import flatten
+from ..clips.write import FRAME_RATE, write_clip
+from .folders import output_file
+
+
+class InbetweenSaveClip(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="InbetweenSaveClip",
+            display_name="Save Clip",
+            category="Inbetween",
+            description="Save frames of any size as an mp4, with the workflow inside it, and play it.",
+            inputs=[
+                io.Image.Input("frames", tooltip="The clip."),
+                io.Float.Input("frame_rate", default=FRAME_RATE, min=1, max=240, step=0.01, tooltip="Per second."),
+                io.String.Input("filename_prefix", default="video/inbetween", tooltip="In the output folder."),
+            ],
+            hidden=[io.Hidden.prompt, io.Hidden.extra_pnginfo],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, frames: Tensor, frame_rate: float, filename_prefix: str) -> io.NodeOutput:
+        path = output_file(filename_prefix, ".mp4")
+        graph = {} if args.disable_metadata else {"prompt": cls.hidden.prompt, **(cls.hidden.extra_pnginfo or {})}
+        write_clip(flatten(frames), path, frame_rate, {key: json.dumps(value) for key, value in graph.items()})
+        subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
+        return io.NodeOutput(
+            ui=ui.PreviewVideo([ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)])
+        )
+
+
+NODES = [InbetweenSaveClip]
