@@ -8,7 +8,7 @@ from typing import TypeVar
 Number = TypeVar("Number", int, float)
 
 
-def between(kind: Callable[[str], Number], low: Number, high: Number) -> Callable[[str], Number]:
+def between(kind: Callable[[str], Number], low: float, high: float) -> Callable[[str], Number]:
     def number(text: str) -> Number:
         if not low <= (value := kind(text)) <= high:
             raise argparse.ArgumentTypeError(f"{text} is out of range. Give a number from {low} to {high}.")
