@@ -60,9 +60,11 @@ def open_device(name: str | None) -> torch.device:
 
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
-        return torch.empty(1, device=name or best).device
-    except (RuntimeError, AssertionError) as error:
-        raise InbetweenError(f"The device {name} can't be used here. Try --device {best}.") from error
+        probe = torch.zeros(1, device=name or best)
+        probe.item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InbetweenError(f"PyTorch has no device {name} here. Name another, such as {best}.") from error
+    return probe.device
 
 
 def _download() -> Path:

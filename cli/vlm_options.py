@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..errors import InbetweenError
 from ..models.egoin.qwen_files import DEFAULT, NAMES
 from ..progress import terminal
+from .model import open_device
 
 if TYPE_CHECKING:
     from ..models.egoin.vlm import Vlm
@@ -19,7 +20,7 @@ def add_vlm_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("vision-language model")
     source = group.add_mutually_exclusive_group()
     source.add_argument(
-        "--vlm", metavar="NAME|FOLDER", help=f"a folder, 3B, 7B, or {', '.join(NAMES)} (default: {DEFAULT})"
+        "--vlm", metavar="NAME|FOLDER", help=f"a folder, 3B, 7B, demo, or {', '.join(NAMES)} (default: {DEFAULT})"
     )
     source.add_argument(
         "--vlm-endpoint",
@@ -49,19 +50,7 @@ def open_vlm(args: argparse.Namespace) -> AbstractContextManager[Vlm]:
     from ..models.weights_file import Weights
 
     weights = Weights.load(args.planner_weights, KIND) if args.planner_weights else None
-    device = _device(args.vlm_device)
+    device = open_device(args.vlm_device)
     return open_local(
         args.vlm or DEFAULT, device=device, four_bit=args.vlm_4bit, weights=weights, track=terminal
     )
-
-
-def _device(name: str | None) -> str:
-    import torch
-
-    if name is None:
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        torch.zeros(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InbetweenError(f"PyTorch has no device {name} here. Name another, such as cpu.") from error
-    return name

@@ -13,6 +13,7 @@ from ..clips.fit import cover, resize, same_area, size_of
 from ..models.dynamicrafter.towers import MEAN, STD
 
 Extractor = Callable[[Tensor], Tensor]
+DINOV2_PATCH = 14
 SQUARE = (224, 224)
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 OPENAI = (MEAN, STD)
@@ -30,8 +31,14 @@ def _framewise(network: Extractor, prepare: Extractor, device: torch.device) -> 
     return lambda clip: torch.cat([network(prepare(some).to(device)).cpu() for some in clip.split(BATCH)])
 
 
+def dinov2_grid(size: tuple[int, int]) -> tuple[int, int]:
+    """The rows and columns of patches for a frame: at the area of 224 x 224, enlarged no more than twice."""
+    width, height = same_area(size, min(SQUARE, (2 * size[0], 2 * size[1]), key=math.prod), DINOV2_PATCH)
+    return height // DINOV2_PATCH, width // DINOV2_PATCH
+
+
 def dinov2(folder: Path, device: torch.device) -> Extractor:
-    """(T, patches, D), of the whole frame at the area of 224 x 224, enlarged no more than twice."""
+    """(T, patches, D), of the whole frame."""
     from transformers import Dinov2Model
 
     model, report = Dinov2Model.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
@@ -40,9 +47,8 @@ def dinov2(folder: Path, device: torch.device) -> Extractor:
     model.to(device)
 
     def prepare(clip: Tensor) -> Tensor:
-        width, height = size_of(clip)
-        area = min(SQUARE, (2 * width, 2 * height), key=math.prod)
-        return planes(resize(clip, same_area((width, height), area, model.config.patch_size)), IMAGENET)
+        rows, columns = dinov2_grid(size_of(clip))
+        return planes(resize(clip, (columns * DINOV2_PATCH, rows * DINOV2_PATCH)), IMAGENET)
 
     return _framewise(lambda batch: model(batch).last_hidden_state[:, 1:], prepare, device)
 

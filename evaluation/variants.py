@@ -22,7 +22,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
 RANGES = {
     "steps": (1, MAX_STEPS),
     "inversion_steps": (0, MAX_STEPS),
-    "still_frames": (3, MAX_FRAMES),
+    "still_frames": (4, MAX_FRAMES),
     **dict.fromkeys(("eta", "noise_strength", "injection", "backward_share"), (0, 1)),
 }
 WORDS: dict[str, dict[str, Any]] = {

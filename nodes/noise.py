@@ -4,6 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..models.diffusion.solver import seeded
 from ..models.vtg.endpoint import Endpoint
 from ..models.vtg.inversion import Inversion, invert_endpoint
 from ..models.vtg.noise import SlerpNoise
@@ -54,14 +55,14 @@ class InbetweenSlerpNoise(io.ComfyNode):
             inputs=[
                 InversionSocket.Input("first", tooltip="The first frame's inversion."),
                 InversionSocket.Input("last", tooltip="The last frame's inversion."),
-                seed_input("Of the fresh noise. At full strength there is none, and the seed changes nothing."),
+                seed_input("Of the fresh noise that makes up the rest of each frame."),
                 io.Float.Input(
                     "strength",
                     default=FAST.noise_strength,
                     min=0,
                     max=1,
                     step=0.05,
-                    tooltip="0 is fresh noise, and 1 only the slerped noise, as in the paper.",
+                    tooltip="0 is fresh noise alone, and 1 takes all of the slerped noise, as in the paper.",
                 ),
                 io.Float.Input(
                     "injection",
@@ -82,7 +83,7 @@ class InbetweenSlerpNoise(io.ComfyNode):
     @classmethod
     def execute(cls, first: Inversion, last: Inversion, seed: int, strength: float, injection: float) -> io.NodeOutput:
         noise = SlerpNoise(first, last, strength, injection)
-        return io.NodeOutput(HostNoise(noise, seed), ddim(0, noise.steer))
+        return io.NodeOutput(HostNoise(noise, seed), ddim(0, lambda x, *step: noise.steer(seeded(seed)(x), x, *step)))
 
 
 NODES = [InbetweenDDIMInversion, InbetweenSlerpNoise]

@@ -10,7 +10,7 @@ from comfy_api.latest import io
 
 from ..errors import InbetweenError
 from ..models.egoin.local_vlm import LocalVlm, open_local
-from ..models.egoin.qwen_files import NAMES, is_qwen
+from ..models.egoin.qwen_files import DEMO, NAMES, is_qwen
 from ..models.egoin.transition_vlm import KIND
 from ..models.weights_file import Weights
 from .folders import NONE, TRAINED, model_file, names, stamp
@@ -25,10 +25,11 @@ folder_paths.add_model_folder_path(LLM, str(Path(folder_paths.models_dir) / LLM)
 
 def vlm_inputs(endpoint: bool) -> list[io.Input]:
     tooltip = "A name is downloaded from Hugging Face once (4 to 18 GB). LLM/... is a folder in models/LLM."
+    tooltip += " `demo` is tiny and random, for weights trained on the demo world."
     if endpoint:
         tooltip += " `endpoint` sends both images to the server that INBETWEEN_VLM_URL names."
     return [
-        io.Combo.Input("vlm", options=[*NAMES, *_folders(), *[ENDPOINT] * endpoint], tooltip=tooltip),
+        io.Combo.Input("vlm", options=[*NAMES, *_folders(), DEMO, *[ENDPOINT] * endpoint], tooltip=tooltip),
         io.Boolean.Input(
             "four_bit", default=False, tooltip="Load the VLM in 4 bits, for less memory. Needs bitsandbytes."
         ),
@@ -52,7 +53,7 @@ def vlm_stamp(vlm: str | None, planner_weights: str | None) -> str:
 @contextmanager
 def loaded_vlm(vlm: str, four_bit: bool, planner_weights: str) -> Iterator[LocalVlm]:
     """The host's models make way for it, and it is gone again when the block ends."""
-    source = vlm if vlm in NAMES else _folders().get(vlm)
+    source = vlm if vlm in (*NAMES, DEMO) else _folders().get(vlm)
     if source is None:
         raise InbetweenError(f"{vlm} is not a Qwen VL in ComfyUI's models/LLM folder. Put it there and refresh.")
     weights = None if planner_weights == NONE else Weights.load(model_file(TRAINED, planner_weights), KIND)

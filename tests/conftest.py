@@ -68,7 +68,7 @@ def server(tmp_path_factory, small_checkpoint, photographs):
 @pytest.fixture(scope="session")
 def server_vlm(server):
     """The server's name for a Qwen2.5-VL with tiny random weights."""
-    from support.tiny_qwen import write_tiny_qwen
+    from comfyui_inbetween.models.egoin.demo_vlm import write_tiny_qwen
 
     write_tiny_qwen(server.base / "models/LLM/tiny")
     return "LLM/tiny"

@@ -22,7 +22,7 @@ class Autoencoding(Objective):
         super().__init__()
         self.vae, self.clips, self.size = vae, clips, size
 
-    def example(self, random: Random) -> Example:
+    def example(self, number: int, random: Random) -> Example:
         times = torch.tensor(sorted(random.random() for _ in range(2)))
         return {"pixels": read_footage(random.choice(self.clips), times, self.size).pixels}
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from random import Random
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -18,16 +17,20 @@ from ..models.diffusion.loss import velocity_error
 from ..models.diffusion.solver import seeded
 from ..models.dynamicrafter import checkpoint, towers
 from ..models.dynamicrafter.backbone import DynamiCrafter
-from ..models.dynamicrafter.encoders import build_tower, tokenize, tower_body
+from ..models.dynamicrafter.encoders import CheckpointEncoders, build_tower, tokenize, tower_body
 from ..models.dynamicrafter.layers import Factory, ResBlock, Transformer
-from ..models.dynamicrafter.network import Network
+from ..models.dynamicrafter.network import UNSEEN, Network
 from ..models.dynamicrafter.resampler import FRAMES, ResamplerConfig
 from ..models.dynamicrafter.small_vae import LATENT_SCALE, SmallVAE
 from ..models.dynamicrafter.unet import UNetConfig
 from ..models.weights_file import Weights
+from ..pipeline import Pipeline
+from ..presets import settings_for
 from .autoencoder import Autoencoding
-from .loop import Example, Objective, Recipe, train
+from .examples import dropped, model_fps
+from .loop import Example, Objective, Recipe, Run
 from .muon import from_scratch
+from .previews import write_preview
 
 PROFILE = Profile("untrained", size=(64, 64), guidance=2.0)
 UNET = UNetConfig(
@@ -47,7 +50,6 @@ RESAMPLER = ResamplerConfig(
 )
 TEXT = towers.text_config(width=32, layers=2)
 VISION = towers.vision_config(width=32, layers=1, patch=16, side=64)
-HIGHEST_FPS = 30
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -77,7 +79,7 @@ class Denoising(Objective):
         for value in nn.ModuleList(last).parameters():
             nn.init.zeros_(value)
 
-    def example(self, random: Random) -> Example:
+    def example(self, number: int, random: Random) -> Example:
         clip, kind = random.choice(self.clips), random.random()
         start, span, caption = 0.0, 1.0, clip.caption
         if kind < 0.04:  # a still of one end
@@ -87,15 +89,14 @@ class Denoising(Objective):
             span = random.uniform(0.15, 0.6)
             start = random.uniform(0, 1 - span)
         footage = read_footage(clip, start + span * torch.linspace(0, 1, FRAMES), PROFILE.size)
-        fps = round((FRAMES - 1) / max(span * footage.seconds, (FRAMES - 1) / HIGHEST_FPS))
-        dropped = random.random()  # the text, both, or the image tokens, 5% of the time each
-        shown = torch.full_like(footage.pixels[:1], 0.5) if 0.05 <= dropped < 0.15 else footage.pixels[:1]
+        no_text, no_image = dropped(random)
+        shown = torch.full_like(footage.pixels[:1], 0.5) if no_image else footage.pixels[:1]
         width, height = PROFILE.size
         return {
             "pixels": footage.pixels,
-            "tokens": tokenize("" if dropped < 0.1 else caption)[0],
+            "tokens": tokenize("" if no_text else caption)[0],
             "shown": towers.tower_input(shown, VISION["image_size"])[0],
-            "fps": torch.tensor(max(1, fps)),
+            "fps": torch.tensor(model_fps(FRAMES, span * footage.seconds)),
             # More often at high noise, where the path between the ends is decided.
             "timestep": torch.tensor(int(1000 * random.random() ** 0.6)),
             "noise": seeded(random.getrandbits(63))(torch.empty(UNET.latent_channels, FRAMES, height // 8, width // 8)),
@@ -126,26 +127,26 @@ class Denoising(Objective):
             checkpoint.VISION: towers.as_open_clip(towers.Tower(VISION, tower_body(self.vision).state_dict())),
         }
         tensors = {prefix + key: value.half() for prefix, part in parts.items() for key, value in part.items()}
-        settings = {
-            "size": PROFILE.size,
-            "guidance": PROFILE.guidance,
-            "head_width": UNET.head_width,
-            "groups": UNET.groups,
-        }
+        settings = {"size": PROFILE.size, "guidance": PROFILE.guidance} | {name: getattr(UNET, name) for name in UNSEEN}
         Weights("base", "", tensors, settings).save(path)
 
 
-def train_base(clips: Sequence[Clip], recipe: Recipe, folder: Path, accelerator: Accelerator) -> Path:
+def train_base(clips: Sequence[Clip], recipe: Recipe, run: Run) -> Path:
     """Trains the VAE and then the rest, each for the recipe's steps, and returns the checkpoint's path."""
     torch.manual_seed(recipe.seed)
     vae = SmallVAE(UNET.latent_channels)
-    train(
-        Autoencoding(vae, clips, PROFILE.size),
-        replace(recipe, batch=2 * recipe.batch),
-        accelerator,
-        folder / "autoencoder.pt",
-    )
+    run.train("autoencoder", Autoencoding(vae, clips, PROFILE.size), replace(recipe, batch=2 * recipe.batch))
     torch.manual_seed(recipe.seed)
-    objective, path = Denoising(vae, clips), folder / "base.safetensors"
-    train(objective, recipe, accelerator, folder / "denoiser.pt", on_save=lambda step: objective.save(path))
+    objective, path, cpu = Denoising(vae, clips), run.folder / "base.safetensors", torch.device("cpu")
+
+    def on_save(step: int) -> None:
+        objective.save(path)
+        if run.previews:
+            saved = checkpoint.Checkpoint.read(path)
+            pipeline = Pipeline(DynamiCrafter.load(saved, cpu, torch.float32), CheckpointEncoders.load(saved, cpu))
+            write_preview(
+                pipeline, clips[0], settings_for(), PROFILE.size, run.folder / f"previews/base-{step:06d}.mp4"
+            )
+
+    run.train("denoiser", objective, recipe, on_save)
     return path

@@ -5,8 +5,8 @@ several processes, see the same batches as an unbroken run on one.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -26,16 +26,23 @@ Example = dict[str, Any]
 class Objective(nn.Module):
     """Its parameters that require a gradient are what a run trains and saves."""
 
-    def example(self, random: Random) -> Example:
-        """One example, without a batch axis. All that is random about it comes from `random`."""
+    one_at_a_time = False
+    """Whether `forward` takes a single example, and not a stack of them. Gradients add up over the batch."""
+
+    def example(self, number: int, random: Random) -> Example:
+        """The run's `number`th example. All that is random about it comes from the arguments."""
         raise NotImplementedError
+
+    def during(self, batch: Example) -> AbstractContextManager[Any]:
+        """Lasts through the backward pass too, which may run parts of the forward one again."""
+        return nullcontext()
 
     def forward(self, batch: Example) -> dict[str, Tensor]:
         """Named losses, which are summed."""
         raise NotImplementedError
 
     def optimizers(self, rate: float) -> Sequence[Optimizer]:
-        raise NotImplementedError
+        return [torch.optim.AdamW([value for value in self.parameters() if value.requires_grad], rate)]
 
 
 @dataclass(frozen=True)
@@ -54,71 +61,88 @@ class Recipe:
         return min(1, rising, (self.steps - step) / max(1, self.decay * self.steps))
 
 
-def train(
-    objective: Objective,
-    recipe: Recipe,
-    accelerator: Accelerator,
-    state_file: Path,
-    micro_batch: int | None = None,
-    save_every: int = 250,
-    on_save: Callable[[int], None] | None = None,
-) -> None:
-    """Runs the recipe, going on from `state_file` if an earlier run left one."""
-    if recipe.batch % accelerator.num_processes:
-        raise InbetweenError(f"Give a batch that the {accelerator.num_processes} processes can share evenly.")
-    objective.to(accelerator.device)
-    trained = {name: value for name, value in objective.named_parameters() if value.requires_grad}
-    optimizers = objective.optimizers(recipe.rate)
-    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
-    rates = [group["lr"] for group in groups]
-    done = _resume(state_file, recipe, objective, optimizers) if state_file.exists() else 0
-    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
-    model, *optimizers = accelerator.prepare(objective, *optimizers)
+@dataclass
+class Run:
+    accelerator: Accelerator
+    folder: Path
+    save_every: int = 250
+    previews: bool = False
+    about: dict[str, Any] = field(default_factory=dict)
+    """The model, the data and the options. A run is only resumed under the same."""
 
-    mine = range(accelerator.process_index, recipe.batch, accelerator.num_processes)
-    size = micro_batch or len(mine)
-    slices = [mine[start : start + size] for start in range(0, len(mine), size)]
-    quiet = not accelerator.is_main_process
-    bar = tqdm(range(done, recipe.steps), state_file.stem, recipe.steps, initial=done, disable=quiet)
-    for step in bar:
-        torch.manual_seed(Random(f"{recipe.seed}/{step}/process {accelerator.process_index}").getrandbits(63))
-        totals: dict[str, float] = {}
-        for slots in slices:
-            examples = [objective.example(Random(f"{recipe.seed}/{step}/{slot}")) for slot in slots]
-            batch = {key: _stack([each[key] for each in examples], accelerator.device) for key in examples[0]}
-            with nullcontext() if slots is slices[-1] else accelerator.no_sync(model):
-                losses = {name: loss * len(slots) / len(mine) for name, loss in model(batch).items()}
-                accelerator.backward(finite(torch.stack([*losses.values()]).sum(), f"Training step {step + 1}"))
-            totals = {name: totals.get(name, 0) + loss.item() for name, loss in losses.items()}
-        accelerator.clip_grad_norm_(trained.values(), 1.0)
-        for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate * recipe.share(step)
-        for optimizer in optimizers:
-            optimizer.step()
-        objective.zero_grad()
-        bar.set_postfix(totals, refresh=False)
-        accelerator.log({f"{state_file.stem}/{name}": loss for name, loss in totals.items()}, step + 1)
-        if not quiet and ((step + 1) % save_every == 0 or step + 1 == recipe.steps):
-            state = {"step": step + 1, "recipe": asdict(recipe), "weights": trained}
-            with atomic(state_file) as draft:
-                torch.save(state | {"optimizers": [optimizer.state_dict() for optimizer in optimizers]}, draft)
-            if on_save:
-                on_save(step + 1)
-    accelerator.wait_for_everyone()
+    def train(
+        self, name: str, objective: Objective, recipe: Recipe, on_save: Callable[[int], None] | None = None
+    ) -> None:
+        """Runs the recipe, or the rest of it. `on_save` is called on one process, at each checkpoint and the end."""
+        accelerator, path, about = self.accelerator, self.folder / f"{name}.pt", self.about | asdict(recipe)
+        if recipe.batch < accelerator.num_processes:
+            raise InbetweenError(f"Give a batch of at least one for each of the {accelerator.num_processes} processes.")
+        objective.to(accelerator.device)
+        trained = {key: value for key, value in objective.named_parameters() if value.requires_grad}
+        optimizers = [accelerator.prepare(optimizer) for optimizer in objective.optimizers(recipe.rate)]
+        rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers]
+        done = _resume(path, about, objective, optimizers) if path.exists() else 0
+
+        main = accelerator.is_main_process
+        if not accelerator.trackers:
+            accelerator.init_trackers("curves")
+        bar = tqdm(range(done, recipe.steps), name, recipe.steps, initial=done, disable=not main)
+        for step in bar:
+            losses = self._gradients(objective, list(trained.values()), recipe, step)
+            for optimizer, own in zip(optimizers, rates, strict=True):
+                for group, rate in zip(optimizer.param_groups, own, strict=True):
+                    group["lr"] = rate * recipe.share(step)
+                optimizer.step()
+            objective.zero_grad()
+            bar.set_postfix(losses, refresh=False)
+            accelerator.log({f"{name}/{key}": loss for key, loss in losses.items()}, step + 1)
+            if main and ((step + 1) % self.save_every == 0 or step + 1 == recipe.steps):
+                state = {"step": step + 1, "about": about, "weights": trained}
+                with atomic(path) as draft:
+                    torch.save(state | {"states": [each.state_dict() for each in optimizers]}, draft)
+                if on_save and step + 1 < recipe.steps:
+                    on_save(step + 1)
+        if on_save and main:
+            on_save(recipe.steps)
+        accelerator.wait_for_everyone()
+        accelerator.free_memory()
+
+    def _gradients(
+        self, objective: Objective, trained: list[nn.Parameter], recipe: Recipe, step: int
+    ) -> dict[str, float]:
+        """Leaves the whole batch's clipped gradient on every process, and returns this process's mean losses."""
+        accelerator, totals = self.accelerator, dict[str, float]()
+        mine = range(accelerator.process_index, recipe.batch, accelerator.num_processes)
+        for slots in [[slot] for slot in mine] if objective.one_at_a_time else [list(mine)]:
+            torch.manual_seed(Random(f"{recipe.seed}/{step}/process {slots[0]}").getrandbits(63))
+            examples = [
+                objective.example(step * recipe.batch + slot, Random(f"{recipe.seed}/{step}/{slot}")) for slot in slots
+            ]
+            batch = examples[0]
+            if not objective.one_at_a_time:
+                batch = {key: torch.stack([each[key] for each in examples]).to(accelerator.device) for key in batch}
+            with objective.during(batch):
+                with accelerator.autocast():
+                    losses = objective(batch)
+                total = finite(torch.stack([*losses.values()]).sum(), f"Training step {step + 1}")
+                accelerator.backward(total * len(slots) / recipe.batch)
+            for key, loss in losses.items():
+                totals[key] = totals.get(key, 0) + loss.item() * len(slots) / len(mine)
+        # Summed here and not by a wrapper, since an example may reach only some of the parameters.
+        for value in trained:
+            value.grad = accelerator.reduce(torch.zeros_like(value) if value.grad is None else value.grad, "sum")
+        accelerator.clip_grad_norm_(trained, 1.0)
+        return totals
 
 
-def _stack(values: list[Any], device: torch.device) -> Any:
-    return torch.stack(values).to(device) if isinstance(values[0], Tensor) else values
-
-
-def _resume(path: Path, recipe: Recipe, objective: Objective, optimizers: Sequence[Optimizer]) -> int:
+def _resume(path: Path, about: dict[str, Any], objective: Objective, optimizers: Sequence[Optimizer]) -> int:
     state = torch.load(path, map_location="cpu", weights_only=True)
-    if state["recipe"] != asdict(recipe):
+    if changed := [key for key in about if state["about"].get(key) != about[key]]:
         raise InbetweenError(
-            f"{path.parent} holds a run with other settings ({state['recipe']}). "
-            "Give the same settings to go on with it, or name another folder."
+            f"{path.parent} holds a run whose {changed[0]} is {state['about'].get(changed[0])}, not "
+            f"{about[changed[0]]}. Give the same settings to go on with it, or name another folder."
         )
     objective.load_state_dict(state["weights"], strict=False)
-    for optimizer, saved in zip(optimizers, state["optimizers"], strict=True):
-        optimizer.load_state_dict(saved)
+    for each, saved in zip(optimizers, state["states"], strict=True):
+        each.load_state_dict(saved)
     return state["step"]

@@ -69,6 +69,9 @@ class Backbone(Protocol):
 class Encoders(Protocol):
     """Pixels are (B, H, W, 3) in [0, 1]."""
 
+    def resident(self) -> AbstractContextManager[None]:
+        """For many calls in a row: the encoders may stay on the device until the block ends."""
+
     def text(self, prompt: str) -> Text: ...
 
     def features(self, pixels: Tensor) -> Tensor: ...

@@ -1,5 +1,7 @@
 """The encoders outside ComfyUI: transformers' CLIP towers and diffusers' VAE, on the checkpoint's weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -107,6 +109,16 @@ class CheckpointEncoders:
         native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         vae = (small_vae(part) or _StableVAE(part)).to(device, torch.bfloat16 if native_bf16 else torch.float32)
         return cls(text, vision, vae, device)
+
+    @contextmanager
+    def resident(self) -> Iterator[None]:
+        towers = nn.ModuleList([self.text_model, self.vision_model])
+        stored = next(towers.parameters()).dtype
+        towers.to(self.device, torch.float32)
+        try:
+            yield
+        finally:
+            towers.to("cpu", stored)
 
     def text(self, prompt: str) -> Text:
         hidden = self._run(self.text_model, tokenize(prompt))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,12 @@ from torch import Tensor, nn
 from ...errors import InbetweenError
 from ..diffusion.conditions import Condition, Text
 from .checkpoint import REMEDY, Checkpoint, Part
-from .layers import Factory
+from .layers import Factory, TemporalAttention, TemporalConvs
 from .resampler import Resampler, ResamplerConfig
 from .unet import UNet, UNetConfig
+
+UNSEEN = ("head_width", "groups", "dropout")
+"""The parts of the config that shapes don't show."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,8 @@ class Network(UNet):
         return self(x, timestep, batched(inputs.fps), text, batched(inputs.image)).float()
 
 
-def unet_config(unet: Part, stated: dict[str, int]) -> UNetConfig:
-    """`stated` holds what shapes can't show, where it differs from the released model."""
+def unet_config(unet: Part, stated: dict[str, Any]) -> UNetConfig:
+    """`stated` holds the unseen parts, where they differ from the released model's."""
     blocks = range(1, unet.count(r"input_blocks\.(\d+)\."))
     depth = next((block - 1 for block in blocks if f"input_blocks.{block}.0.op.weight" in unet.tensors), len(blocks))
     levels = [f"input_blocks.{block}" for block in blocks[:: depth + 1]]
@@ -81,11 +85,10 @@ def unet_config(unet: Part, stated: dict[str, int]) -> UNetConfig:
         widths=widths,
         attention=tuple(any(key.startswith(f"{level}.1.") for key in unet.tensors) for level in levels),
         depth=depth,
-        head_width=stated.get("head_width", UNetConfig.head_width),
-        groups=stated.get("groups", UNetConfig.groups),
         stem_width=len(unet["init_attn.0.proj_in.weight"]),
         context_width=unet[f"{middle}.attn2.to_k.weight"].shape[1],
         expansion=hidden // width,
+        **{name: stated[name] for name in UNSEEN if name in stated},
     )
 
 
@@ -126,3 +129,18 @@ def frozen(like: Network, weights: dict[str, Tensor]) -> Network:
 
 def layers_named(network: nn.Module, kinds: tuple[type, ...]) -> dict[str, nn.Module]:
     return {name: module for name, module in network.named_modules() if type(module) in kinds}
+
+
+def spatial_parameters(network: nn.Module) -> dict[str, nn.Parameter]:
+    """Those of the U-Net's layers that see one frame at a time."""
+    attentions = layers_named(network, (TemporalAttention,))
+    transformers = {name.partition(".transformer_blocks")[0] for name in attentions}
+    others = (
+        *transformers,
+        *layers_named(network, (TemporalConvs,)),
+        "image_proj_model",
+        "time_embed",
+        "fps_embedding",
+    )
+    prefixes = tuple(f"{name}." for name in others)
+    return {name: value for name, value in network.named_parameters() if not name.startswith(prefixes)}

@@ -35,6 +35,14 @@ class LocalVlm:
         signs = model.get_input_embeddings().weight[:64].signbit().cpu().numpy()
         self.base = f"{model.config.model_type}-{signs.shape[1]}-{hashlib.sha256(signs.tobytes()).hexdigest()[:12]}"
 
+    @property
+    def reader(self) -> str:
+        """Names what its hidden states come from: the base, and any tuning."""
+        if self.tuning is None:
+            return self.base
+        head = self.tuning.get_parameter("state.head.up.weight").detach()
+        return f"{self.base} with planner weights {hashlib.sha256(head[:64].cpu().numpy().tobytes()).hexdigest()[:8]}"
+
     def ask(
         self,
         images: Sequence[Tensor],

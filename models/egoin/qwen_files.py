@@ -9,6 +9,8 @@ from .waiting import wait_for
 
 DEFAULT = "Qwen2.5-VL-7B-Instruct"
 NAMES = (DEFAULT, "Qwen2.5-VL-3B-Instruct", *(f"Qwen3-VL-{size}B-Instruct" for size in (2, 4, 8)))
+DEMO = "demo"
+"""Tiny and random: it plans only with weights from `train planner --model demo`."""
 MODEL_TYPES = ("qwen2_5_vl", "qwen3_vl")
 
 
@@ -22,6 +24,10 @@ def is_qwen(folder: Path) -> bool:
 
 def qwen_folder(source: str, track: Track = silent) -> Path:
     """The folder `source`, or the download of the model of that name. "3B" and "7B" are Qwen2.5-VL's."""
+    if source == DEMO:
+        from .demo_vlm import demo_folder
+
+        return demo_folder()
     if Path(source).is_dir():
         if not is_qwen(Path(source)):
             raise InbetweenError(

@@ -34,7 +34,7 @@ def plan_features(vlm: LocalVlm, first: Tensor, last: Tensor, plan: Plan) -> Pla
     steps = [read[order.index(index)][:STEP_TOKENS] for index in range(len(order))]
     padded = torch.stack([F.pad(step, (0, 0, 0, STEP_TOKENS - len(step))) for step in steps])
     mask = torch.arange(STEP_TOKENS) < torch.tensor([len(step) for step in steps])[:, None]
-    return PlanFeatures(first_state, last_state, padded, mask.to(padded.device), vlm.base)
+    return PlanFeatures(first_state, last_state, padded, mask.to(padded.device), vlm.reader)
 
 
 def _read(

@@ -106,7 +106,7 @@ class TransitionConditioning(nn.Module):
         if features.base != self.config.vlm:
             raise InbetweenError(
                 f"The conditioning module was trained on features from {self.config.vlm}, and these are from "
-                f"{features.base}. Choose the planner model that it was trained with."
+                f"{features.base}. Choose the VLM and planner weights that it was trained with."
             )
         if len(features.steps) != len(plan.steps):
             raise InbetweenError("The features belong to another plan. Make them again from this one.")

@@ -26,8 +26,8 @@ class Endpoint:
 
     def still(self, frames: int) -> tuple[Tensor, Condition]:
         """The clean latent (B, C, T, h, w) of a clip in which nothing moves, and its condition."""
-        if frames < 3:
-            raise InbetweenError(f"A still clip of {frames} frames has none between its ends. Give 3 or more.")
+        if frames < 4:
+            raise InbetweenError(f"A still clip needs two frames between its ends. Give 4 or more, not {frames}.")
         # Copies, since tensors from inference mode can't take part in a backward pass.
         picture = Picture(self.picture.latent.clone(), self.picture.features.clone())
         clean = picture.latent.unsqueeze(2).expand(-1, -1, frames, -1, -1)

@@ -1,4 +1,9 @@
-"""DDIM inversion of an endpoint: without guidance, under its own caption and LoRA."""
+"""DDIM inversion of an endpoint: without guidance, under its own caption and LoRA.
+
+Inversion has to be seeded, and much of the seed survives to the top. That part says nothing about the picture,
+and copied into every frame it would be taken for something that is really there. So the seeds of the still
+clip's middle frames are made to sum to zero, and only what those frames share is kept.
+"""
 
 from dataclasses import dataclass
 
@@ -18,7 +23,7 @@ class Inversion:
     timesteps: list[int]
     """Falling, from pure noise to the clean latent."""
     path: Tensor
-    """(levels, B, C, 1, h, w): the still clip's middle frame at each of them."""
+    """(levels, B, C, 1, h, w): the mean of the still clip's middle frames at each of them."""
 
     def at(self, timestep: int) -> Tensor:
         """Between two levels of the path, the straight line between them."""
@@ -39,5 +44,15 @@ def invert_endpoint(
     clean, condition = endpoint.still(frames)
     denoise = backbone.denoiser(condition, [LoraBlend.of([lora], torch.ones(1, 1))] if lora else [])
     levels = backbone.schedule.levels(steps)
-    path = invert(denoise, clean.to(backbone.device), levels, seeded(seed), track)
-    return Inversion([int(level.timestep) for level in levels], torch.stack([x[:, :, [frames // 2]] for x in path]))
+
+    def balanced(like: Tensor) -> Tensor:
+        noise, middle = seeded(seed)(like), frames - 2
+        noise[:, :, 1:-1] = (noise[:, :, 1:-1] - _shared(noise)) * (middle / (middle - 1)) ** 0.5
+        return noise
+
+    path = invert(denoise, clean.to(backbone.device), levels, balanced, track)
+    return Inversion([int(level.timestep) for level in levels], torch.stack([_shared(x) for x in path]))
+
+
+def _shared(x: Tensor) -> Tensor:
+    return x[:, :, 1:-1].mean(2, keepdim=True)

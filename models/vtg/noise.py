@@ -1,4 +1,8 @@
-"""VTG's noise: frame n starts from slerp(z_first, z_last, n / (T - 1)), and gets it again in early steps."""
+"""VTG's noise: frame n starts from slerp(z_first, z_last, n / (T - 1)), and gets it again in early steps.
+
+An inversion holds only what its frames share, which is less than the unit variance that the model expects.
+Each frame makes up the rest with fresh noise of its own.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ class SlerpNoise:
     first: Inversion
     last: Inversion
     strength: float
-    """How far the latent turns towards the slerped one: 0 not at all, 1 all the way."""
+    """0 is fresh noise alone, and 1 takes all of the slerped latent."""
     injection: float
     """The share of the steps, from the first, that get it."""
 
@@ -29,15 +33,14 @@ class SlerpNoise:
 
     def start(self, fresh: Tensor) -> Tensor:
         """The noise to start from, in the shape of `fresh` (B, C, T, h, w)."""
-        noise = self._slerped(self.first.timesteps[0], fresh)
-        # Inversion in a finite number of steps comes out below the unit variance that the model expects.
-        noise = noise / noise.square().mean(FRAME, keepdim=True).sqrt().clamp(min=1e-6)
-        return slerp(fresh, noise, self.strength, FRAME)
+        shared = self.strength * self._slerped(self.first.timesteps[0], fresh)
+        return shared / _power(shared).clamp(min=1).sqrt() + _room(shared) * fresh
 
-    def steer(self, x: Tensor, index: int, levels: Sequence[Level]) -> Tensor:
+    def steer(self, fresh: Tensor, x: Tensor, index: int, levels: Sequence[Level]) -> Tensor:
         if not 0 < index < round(self.injection * (len(levels) - 1)):
             return x
-        return slerp(x, self._slerped(int(levels[index].timestep), x), self.strength, FRAME)
+        rest = levels[index].sigma * _room(self._slerped(self.first.timesteps[0], x)) * fresh
+        return slerp(x, self._slerped(int(levels[index].timestep), x) + rest, self.strength, FRAME)
 
     def _slerped(self, timestep: int, like: Tensor) -> Tensor:
         a, b = (end.at(timestep).to(like.device) for end in (self.first, self.last))
@@ -47,3 +50,12 @@ class SlerpNoise:
                 "Invert the same endpoints that the clip is conditioned on."
             )
         return slerp(a, b, torch.linspace(0, 1, like.shape[2], device=like.device)[:, None, None], FRAME)
+
+
+def _power(noise: Tensor) -> Tensor:
+    return noise.square().mean(FRAME, keepdim=True)
+
+
+def _room(noise: Tensor) -> Tensor:
+    """The size of the fresh noise that brings each frame up to unit variance."""
+    return (1 - _power(noise)).clamp(min=0).sqrt()

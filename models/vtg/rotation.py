@@ -23,23 +23,29 @@ from ..dynamicrafter.network import layers_named
 from ..weights_file import Weights
 
 KIND = "backward motion"
-TUNED = ("to_v.weight", "to_out.0.weight", "to_out.0.bias")
+SHARED, TUNED = ("to_q", "to_k"), ("to_v", "to_out.0")
+
+
+def _layers(network: nn.Module, parts: tuple[str, ...]) -> list[str]:
+    return [f"{name}.{part}" for name in layers_named(network, (TemporalAttention,)) for part in parts]
 
 
 def tuned_names(network: nn.Module) -> list[str]:
     """The parameters that backward weights replace."""
-    return [f"{name}.{parameter}" for name in layers_named(network, (TemporalAttention,)) for parameter in TUNED]
+    return [
+        key for name in _layers(network, TUNED) for key in network.get_submodule(name).state_dict(prefix=f"{name}.")
+    ]
 
 
 def rotation(tuned: Weights) -> tuple[Recording, Rotated]:
     """The patches for one forward denoiser and for its backward twin."""
-    tape: dict[nn.Module, Tensor] = {}
+    tape: dict[str, Tensor] = {}
     return Recording(tape), Rotated(tape, tuned)
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    tape: dict[nn.Module, Tensor]
+    tape: dict[str, Tensor]
 
     def flipped(self) -> Recording:
         return self
@@ -50,15 +56,17 @@ class Recording:
     @contextmanager
     def applied(self, network: nn.Module) -> Iterator[None]:
         with ExitStack() as hooks:
-            for attention in layers_named(network, (TemporalAttention,)).values():
-                for layer in (attention.get_submodule("to_q"), attention.get_submodule("to_k")):
-                    hooks.enter_context(layer.register_forward_hook(lambda at, _, out: self.tape.__setitem__(at, out)))
+            for name in _layers(network, SHARED):
+                hooks.enter_context(network.get_submodule(name).register_forward_hook(partial(self._keep, name)))
             yield
+
+    def _keep(self, name: str, layer: nn.Module, given: object, output: Tensor) -> None:
+        self.tape[name] = output
 
 
 @dataclass(frozen=True, eq=False)
 class Rotated:
-    tape: dict[nn.Module, Tensor]
+    tape: dict[str, Tensor]
     tuned: Weights
 
     def flipped(self) -> Rotated:
@@ -73,17 +81,13 @@ class Rotated:
         if missing := set(tuned_names(network)) - self.tuned.tensors.keys():
             raise InbetweenError(f"The backward weights lack {min(missing)}. Copy or train them again.")
         with ExitStack() as swaps:
-            for name, attention in layers_named(network, (TemporalAttention,)).items():
-                for layer in (attention.get_submodule("to_q"), attention.get_submodule("to_k")):
-                    swaps.enter_context(_computing(layer, partial(self._replay, layer)))
-                for part in ("to_v", "to_out.0"):
-                    swaps.enter_context(
-                        _computing(attention.get_submodule(part), partial(self._tuned, f"{name}.{part}"))
-                    )
+            for parts, function in ((SHARED, self._replay), (TUNED, self._tuned)):
+                for name in _layers(network, parts):
+                    swaps.enter_context(_computing(network.get_submodule(name), partial(function, name)))
             yield
 
-    def _replay(self, layer: nn.Module, x: Tensor) -> Tensor:
-        return self.tape[layer].flip(1)
+    def _replay(self, name: str, x: Tensor) -> Tensor:
+        return self.tape[name].flip(1)
 
     def _tuned(self, name: str, x: Tensor) -> Tensor:
         bias = self.tuned.tensors.get(f"{name}.bias")

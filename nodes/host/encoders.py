@@ -1,5 +1,6 @@
 """The checkpoint's towers as the host's CLIP and CLIP_VISION, and the host's encoders behind our protocol."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,6 +44,9 @@ class HostEncoders:
     clip: Any = None
     clip_vision: Any = None
     vae: Any = None
+
+    def resident(self) -> AbstractContextManager[None]:
+        return nullcontext()  # the host decides
 
     def text(self, prompt: str) -> Text:
         """Brackets are words here, and not weights, as on the command line."""

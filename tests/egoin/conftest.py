@@ -1,11 +1,11 @@
 import pytest
 import torch
 
+from comfyui_inbetween.models.egoin.demo_vlm import write_tiny_qwen
 from comfyui_inbetween.models.egoin.local_vlm import open_local
 from comfyui_inbetween.models.egoin.transition_vlm import TransitionVlm
 from comfyui_inbetween.models.egoin.vlm import picture
 from support.teaching import BLUE, RED, teach
-from support.tiny_qwen import write_tiny_qwen
 
 
 @pytest.fixture(scope="session")

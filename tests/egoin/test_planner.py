@@ -12,6 +12,7 @@ from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.egoin import packages
 from comfyui_inbetween.models.egoin.constrained import JsonDecoder
+from comfyui_inbetween.models.egoin.demo_vlm import WIDTH, write_tiny_qwen
 from comfyui_inbetween.models.egoin.local_vlm import IMAGE_TOKENS, open_local
 from comfyui_inbetween.models.egoin.plan import Plan, Step
 from comfyui_inbetween.models.egoin.plan_text import read_plan
@@ -21,7 +22,6 @@ from comfyui_inbetween.models.egoin.transition_vlm import TransitionVlm
 from comfyui_inbetween.models.egoin.vlm import picture, user_turn
 from comfyui_inbetween.models.weights_file import Weights
 from support.teaching import BLUE, CLOSING, LESSONS, OPENING, RED
-from support.tiny_qwen import WIDTH, write_tiny_qwen
 
 
 @pytest.fixture

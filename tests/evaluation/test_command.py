@@ -10,7 +10,7 @@ import torch
 from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.clips.write import write_clip
 from comfyui_inbetween.evaluation.entries import open_entries
-from support.tiny_qwen import write_tiny_qwen
+from comfyui_inbetween.models.egoin.demo_vlm import write_tiny_qwen
 
 IDS = ["Animation/wave", "Metamorphosis/cat_dog", "Metamorphosis/wave"]
 

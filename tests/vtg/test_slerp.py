@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
@@ -6,10 +8,10 @@ from hypothesis import strategies as st
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.diffusion.schedule import Schedule
 from comfyui_inbetween.models.diffusion.solver import seeded
-from comfyui_inbetween.models.vtg.inversion import Inversion
+from comfyui_inbetween.models.vtg.inversion import Inversion, invert_endpoint
 from comfyui_inbetween.models.vtg.noise import SlerpNoise
 from comfyui_inbetween.models.vtg.slerp import slerp, slerp_text
-from support.clips import text
+from support.clips import endpoint, text
 
 seeds, shares = st.integers(0, 10**6), st.floats(0, 1)
 
@@ -41,21 +43,29 @@ def inversion(seed, size=6):
     return Inversion([999, 499, -1], 0.7 * seeded(seed)(torch.empty(3, 1, 4, 1, size, size)))
 
 
-def test_the_start_has_each_ends_noise_at_unit_variance():
-    first, last, fresh = inversion(1), inversion(2), seeded(3)(torch.empty(1, 4, 5, 6, 6))
-    start = SlerpNoise(first, last, 1, 0).start(fresh)
-    for frame, end in ((0, first), (4, last)):
-        own = end.path[0, :, :, 0]
-        assert torch.allclose(start[:, :, frame], own / own.square().mean().sqrt(), atol=1e-4)
-    assert torch.allclose(start.square().mean((1, 3, 4)), torch.ones(1, 5), atol=1e-4)
-    assert torch.allclose(SlerpNoise(first, last, 0, 0).start(fresh), fresh, atol=1e-5)
+def test_the_start_has_each_ends_noise_and_is_filled_up_to_unit_variance():
+    first, last, fresh = inversion(1, 40), inversion(2, 40), seeded(3)(torch.empty(1, 4, 5, 40, 40))
+    noise = SlerpNoise(first, last, 1, 0)
+    assert torch.allclose(noise.start(0 * fresh)[:, :, ::4], torch.cat([first.path[0], last.path[0]], 2), atol=1e-5)
+    assert torch.allclose(noise.start(fresh).square().mean((1, 3, 4)), torch.ones(1, 5), atol=0.06)
+    assert torch.allclose(SlerpNoise(first, last, 0, 0).start(fresh), fresh)
 
 
 def test_only_the_early_steps_are_injected_each_at_its_own_level():
     first, levels, x = inversion(1), Schedule().levels(8), seeded(3)(torch.empty(1, 4, 5, 6, 6))
     noise = SlerpNoise(first, inversion(2), 1, 0.5)
-    assert [index for index in range(8) if noise.steer(x, index, levels) is not x] == [1, 2, 3]
-    assert torch.allclose(noise.steer(x, 2, levels)[:, :, :1], first.path[:2].mean(0), atol=1e-4)
+    assert [index for index in range(8) if noise.steer(x, x, index, levels) is not x] == [1, 2, 3]
+    assert torch.allclose(noise.steer(0 * x, x, 2, levels)[:, :, :1], first.path[:2].mean(0), atol=1e-4)
+
+
+def test_the_seed_of_an_inversion_is_not_kept():
+    """For a model that is sure of the picture, the inverted noise is all seed, and none of it may be shared."""
+    end = endpoint("a")
+    sure = SimpleNamespace(
+        schedule=Schedule(), device="cpu", denoiser=lambda *_: lambda x, level: end.picture.latent[:, :, None]
+    )
+    inverted = invert_endpoint(sure, end, 10, frames=5)
+    assert inverted.at(999).abs().max() < 1e-4 and torch.allclose(inverted.at(-1)[:, :, 0], end.picture.latent)
 
 
 def test_inversions_of_another_size_are_refused():

@@ -1,13 +1,24 @@
-"""A Qwen VL folder with transformers' real classes, at a tiny size and with seeded random weights."""
+"""The `demo` VLM: transformers' real Qwen VL classes at a tiny size, with seeded random weights."""
 
 import json
 import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import torch
+
+from . import planner
+from .plan import Plan, Step
 
 CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
 CONTROL += ["<|image_pad|>", "<|video_pad|>"]
 WIDTH = 64
+WORDS = (
+    'the hand opens closes takes out puts in pushes touches the box ball block, then "box" "ball" "block" "an open '
+    '"a closed red yellow green cyan blue purple box with a ball beside it, and a near far block'
+)
+"""Those of the demo world's actions, which get a token each."""
 
 # Renders what Qwen2.5-VL's does, for turns of text and images.
 TEMPLATE = """
@@ -24,7 +35,19 @@ TEMPLATE = """
 """
 
 
-def write_tiny_qwen(folder, seed=0, family="2.5"):
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    write_tiny_qwen(Path(scratch.name) / "demo")
+    return scratch
+
+
+def demo_folder() -> Path:
+    """Written once in each process."""
+    return Path(_scratch().name) / "demo"
+
+
+def write_tiny_qwen(folder: Path, seed: int = 0, family: str = "2.5") -> Path:
     """Writes a Qwen2.5-VL, or with `family` "3" a Qwen3-VL, and returns `folder`. Its plans are gibberish."""
     import transformers as hf
 
@@ -42,7 +65,7 @@ def write_tiny_qwen(folder, seed=0, family="2.5"):
         "bos_token_id": ids["<|endoftext|>"],
         "eos_token_id": ids["<|im_end|>"],
     }
-    vision = {
+    vision: dict[str, Any] = {
         "depth": 2,
         "hidden_size": 32,
         "intermediate_size": 32,
@@ -72,13 +95,10 @@ def write_tiny_qwen(folder, seed=0, family="2.5"):
     return folder
 
 
-def _tokenizer():
+def _tokenizer() -> Any:
     """Qwen's byte-level kind, with the words of the planner's prompts as tokens, which keeps them short."""
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers
     from transformers import AddedToken, Qwen2TokenizerFast
-
-    from comfyui_inbetween.models.egoin import planner
-    from comfyui_inbetween.models.egoin.plan import Plan, Step
 
     plan = Plan((Step("a hand opens the door", 0, 1),), "put the box in the microwave")
     replies = [
@@ -90,7 +110,9 @@ def _tokenizer():
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
-    bpe.train_from_iterator([planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies)], trainer)
+    bpe.train_from_iterator(
+        [planner.states_prompt(plan), planner.steps_prompt(plan), json.dumps(replies), WORDS], trainer
+    )
     with tempfile.TemporaryDirectory() as scratch:
         bpe.model.save(scratch)
         tokenizer = Qwen2TokenizerFast.from_pretrained(scratch, eos_token="<|im_end|>")
