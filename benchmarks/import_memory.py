@@ -38,6 +38,6 @@ def measure(root: Path, videos: int) -> str:
 
 if __name__ == "__main__":
     print("| Clips | Annotations, MiB | Peak memory, MiB |\n|---|---|---|")
-    for count in (4, 100, 400):
+    for count in (4, 100, 400, 1200):
         with tempfile.TemporaryDirectory() as folder:
             print(measure(Path(folder), count), flush=True)

@@ -14,9 +14,7 @@ def register(commands: Any) -> None:
     summary = "label a manifest's clips with a VLM's plans and SAM 2's masks"
     parser = commands.add_parser("curate", help=summary, description=f"L{summary[1:]}.")
     parser.add_argument("manifest", type=Path, metavar="MANIFEST")
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FOLDER", help="a run in it is resumed"
-    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="a run in it is resumed")
     parser.add_argument(
         "--frames",
         type=between(int, 2, 64),
@@ -35,9 +33,7 @@ def register(commands: Any) -> None:
     masks.add_argument(
         "--sam", default="facebook/sam2.1-hiera-tiny", metavar="NAME|FOLDER", help="(default: %(default)s)"
     )
-    masks.add_argument(
-        "--sam-device", metavar="DEVICE", help="such as cpu or cuda:1 (default: the best there is)"
-    )
+    masks.add_argument("--sam-device", metavar="DEVICE", help="such as cpu or cuda:1 (default: the best there is)")
     masks.add_argument("--no-masks", action="store_true", help="only `train egoin` uses them")
     parser.set_defaults(run=run)
 

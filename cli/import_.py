@@ -63,13 +63,9 @@ def _layout(layouts: Any, name: str, summary: str) -> argparse.ArgumentParser:
         ("--seed", int, 0, "N", "for the sub-clips and the split"),
         ("--jobs", between(int, 1, 256), min(8, os.cpu_count() or 1), "N", "clips to check at once"),
     ):
-        group.add_argument(
-            option, type=kind, default=default, metavar=metavar, help=f"{words} (default: {default})"
-        )
+        group.add_argument(option, type=kind, default=default, metavar=metavar, help=f"{words} (default: {default})")
     group.add_argument("--whole", action="store_true", help="keep each video, action or episode as one clip")
-    group.add_argument(
-        "--quick", action="store_true", help="check that the footage is there, without decoding"
-    )
+    group.add_argument("--quick", action="store_true", help="check that the footage is there, without decoding")
     return parser
 
 

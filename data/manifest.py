@@ -107,9 +107,7 @@ class Clip:
             raise InbetweenError("This is not a JSON object. Put one on each line.")
         row = {key: value for key, value in row.items() if value not in (None, "")}
         if (version := row.pop("version", VERSION)) != VERSION:
-            raise InbetweenError(
-                f"The version is {version!r}, and this release reads {VERSION}. Update Inbetween."
-            )
+            raise InbetweenError(f"The version is {version!r}, and this release reads {VERSION}. Update Inbetween.")
         known = [entry.name for entry in fields(cls)]
         if unknown := row.keys() - known:
             raise InbetweenError(f'"{min(unknown)}" is not a field. Use only {", ".join(known)}.')
@@ -159,9 +157,7 @@ def stream_manifest(path: Path) -> Iterator[Clip]:
                 if clip.id in ids:
                     raise InbetweenError(f"The id {clip.id!r} is used twice. Give each clip its own.")
             except ValueError as error:
-                hint = (
-                    "" if isinstance(error, InbetweenError) else ". Write one JSON object a line, in UTF-8."
-                )
+                hint = "" if isinstance(error, InbetweenError) else ". Write one JSON object a line, in UTF-8."
                 raise InbetweenError(f"{path}, line {number}: {error}{hint}") from error
             ids.add(clip.id)
             video = clip.video if clip.video.startswith(DEMO) else str(folder / clip.video)

@@ -1,6 +1,7 @@
 """Frames by their time, from a video or a folder of numbered pictures. The first frame is at 0 seconds."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -29,6 +30,10 @@ class Video:
         self.container, self.stream = container, container.streams.video[0]
         self.tick, self.origin = float(self.stream.time_base), self.stream.start_time or 0
         self.rate = float(self.stream.average_rate or self.stream.guessed_rate or 30)
+        # AVI has no timestamps. Those made up for H.264 start late, and follow the order of decoding.
+        self.made_up = container.format.name == "avi" and self.stream.codec_context.name == "h264"
+        if self.made_up:
+            self.origin = next(container.demux(self.stream)).pts or 0
 
     def last_time(self, complete: bool = True) -> float:
         """When the last frame appears. With `complete`, a file that is shorter than its header says fails."""
@@ -86,13 +91,16 @@ class Video:
     def _decoded(self, start: float) -> Iterator[tuple[float, float, av.VideoFrame]]:
         """Each frame, after its time and the time up to which the file is known to run."""
         reach = 0.0
+        stamps: deque[int] = deque()
         self._seek(start)
         for packet in self.container.demux(self.stream):
             if packet.pts is not None and not packet.is_discard:
                 reach = max(reach, self._showing(packet)[1])
+                if self.made_up:
+                    stamps.append(packet.pts)
             for frame in packet.decode():
-                if frame.pts is not None:
-                    yield (frame.pts - self.origin) * self.tick, reach, frame
+                if (stamp := stamps.popleft() if stamps else frame.pts) is not None:
+                    yield (stamp - self.origin) * self.tick, reach, frame
 
     def _packets(self, start: float) -> Iterator[Any]:
         self._seek(start)

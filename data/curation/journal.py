@@ -34,9 +34,7 @@ class Entry:
             try:
                 saved = Clip.from_dict(json.loads(self._labels.read_bytes()))
             except ValueError as error:
-                raise InbetweenError(
-                    f"{self._labels} is damaged. Delete it, to label that clip again."
-                ) from error
+                raise InbetweenError(f"{self._labels} is damaged. Delete it, to label that clip again.") from error
             clip = replace(saved, video=clip.video, masks=clip.masks, split=clip.split, credit=clip.credit)
         elif not (clip.plan and (clip.masks or clip.first_boxes or clip.last_boxes)):
             return None

@@ -97,9 +97,7 @@ def _label(
     return done
 
 
-def _mask(
-    entries: Iterator[Entry], open_tracker: Callable[[], Tracker], author: str, count: int, skips: Skips
-) -> int:
+def _mask(entries: Iterator[Entry], open_tracker: Callable[[], Tracker], author: str, count: int, skips: Skips) -> int:
     done, tracker, kind = 0, None, "clips' masks"
     for entry in entries:
         if not (clip := entry.labelled()) or clip.masks:

@@ -75,9 +75,7 @@ def _action(vlm: Vlm, frames: Sequence[Tensor], caption: str) -> tuple[str, list
     return reply["instruction"], reply["objects"]
 
 
-def _states(
-    vlm: Vlm, clip: Clip, frames: Tensor, instruction: str, objects: Sequence[str]
-) -> tuple[str, str]:
+def _states(vlm: Vlm, clip: Clip, frames: Tensor, instruction: str, objects: Sequence[str]) -> tuple[str, str]:
     drawn = list(dict.fromkeys(box.name for box in clip.first_boxes + clip.last_boxes))
     key = "; ".join(f"{name} ({colour_of(name, drawn)} outline)" for name in drawn) or "; ".join(objects)
     prompt = (

@@ -32,9 +32,7 @@ def sam_folder(source: str) -> Path:
     except InbetweenError:
         raise
     except Exception as error:  # the hub's errors have no common base
-        raise InbetweenError(
-            f"SAM 2 can't be had from {source} ({type(error).__name__}). {remedy}"
-        ) from error
+        raise InbetweenError(f"SAM 2 can't be had from {source} ({type(error).__name__}). {remedy}") from error
     return folder
 
 
@@ -81,8 +79,6 @@ class Tracker:
         )
         masks = []
         for output in self.model.propagate_in_video_iterator(session, start_frame_idx=0):
-            logits = F.interpolate(
-                finite(output.pred_masks.float(), "SAM 2"), (height, width), mode="bilinear"
-            )
+            logits = F.interpolate(finite(output.pred_masks.float(), "SAM 2"), (height, width), mode="bilinear")
             masks.append((logits[:, 0] > 0).any(0).cpu())
         return torch.stack(masks)

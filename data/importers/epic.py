@@ -51,7 +51,9 @@ def spans(root: Path, tables: Sequence[Path] = ()) -> Iterator[Found]:
 
 def _search(root: Path) -> tuple[dict[str, Path], list[Path]]:
     """Each video or else its folder of RGB frames, and the tables, wherever a download put them."""
-    videos, frames, tables = {}, {}, []
+    videos: dict[str, Path] = {}
+    frames: dict[str, Path] = {}
+    tables = []
     for folder, folders, files in walk(root):
         frames |= {name: folder / name for name in folders if VIDEO_ID.fullmatch(name)}
         unwanted = ("flow", "flow_frames", "object_detection_images")

@@ -37,6 +37,8 @@ def spans(root: Path, table: Path | None = None, task: str = "motion") -> Iterat
 def _rows(table: Path) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for row in read_table(table, COLUMNS, END_CAPTIONS):
+        if not row.cells["file"]:
+            raise InbetweenError(f"{row.place} names no file. Fill it in, or remove the row.")
         key = _spellings(row.cells["file"].replace("\\", "/"))[0]
         if rows.setdefault(key, row).cells != row.cells:
             raise InbetweenError(f"{row.place} captions {row.cells['file']} a second time. Keep one row.")

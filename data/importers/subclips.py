@@ -23,9 +23,7 @@ class Cutting:
 
     def __post_init__(self) -> None:
         if self.shortest > self.longest:
-            raise InbetweenError(
-                f"No sub-clip is over {self.shortest} s and under {self.longest} s. Raise --longest."
-            )
+            raise InbetweenError(f"No sub-clip is over {self.shortest} s and under {self.longest} s. Raise --longest.")
 
     @property
     def fewest(self) -> int:

@@ -32,16 +32,14 @@ class Row:
         )
 
 
-def read_table(
-    path: Path, needed: Mapping[str, Sequence[str]], optional: Sequence[str] = ()
-) -> Iterator[Row]:
+def read_table(path: Path, needed: Mapping[str, Sequence[str]], optional: Sequence[str] = ()) -> Iterator[Row]:
     """`needed` gives each column's other names. Their case, spacing and order are free."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             above, delimiter, header = _header(path, file, needed)
             names = {**needed, **dict.fromkeys(optional, ())}
             places = {column: _place(header, [column, *others]) for column, others in names.items()}
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
             for cells in reader:
                 place = f"{path}, line {above + reader.line_num}"
                 if [*map(_key, cells)] == header or not any(map(str.strip, cells)):
@@ -54,7 +52,9 @@ def read_table(
                 texts = dict(enumerate(" ".join(cell.split()) for cell in cells))
                 yield Row(place, {column: texts.get(index, "") for column, index in places.items()})
     except (UnicodeError, csv.Error) as error:
-        raise InbetweenError(f"{path} can't be read ({error}). Save it as CSV in UTF-8.") from error
+        raise InbetweenError(
+            f"{path} can't be read ({error}). Save it as CSV in UTF-8, with its quotes in pairs."
+        ) from error
 
 
 def _header(path: Path, file: TextIO, needed: Mapping[str, Sequence[str]]) -> tuple[int, str, list[str]]:

@@ -18,10 +18,10 @@ from comfyui_inbetween.clips.write import write_clip
 from comfyui_inbetween.data.curation.grounding import units_of, unresized
 from comfyui_inbetween.data.footage import read_footage
 from comfyui_inbetween.data.manifest import Box, Clip, read_manifest, write_manifest
+from comfyui_inbetween.models.egoin.demo_vlm import write_tiny_qwen
 from comfyui_inbetween.models.egoin.local_vlm import open_local
 from comfyui_inbetween.models.egoin.plan import Plan, Step
 from support.sam import overlap
-from support.tiny_qwen import write_tiny_qwen
 
 FIRST, LAST = (0.1, 0.3, 0.3, 0.7), (0.6, 0.3, 0.8, 0.7)
 
@@ -123,9 +123,7 @@ def test_a_clip_gets_the_papers_labels(tmp_path, clip, teacher, model):
     assert clip.caption in asked["instruction"][0] and "block (red outline)" in asked["first_state"][0]
     for image, sides in zip(asked["first_state"][1], (FIRST, LAST), strict=True):
         rows, columns = np.nonzero((np.array(image) == (255, 0, 0)).all(-1))
-        assert (columns.min() / image.width, rows.max() / image.height) == pytest.approx(
-            sides[::3], abs=0.015
-        )
+        assert (columns.min() / image.width, rows.max() / image.height) == pytest.approx(sides[::3], abs=0.015)
 
 
 def test_given_labels_are_kept_and_masks_follow_the_boxes(tmp_path, clip, teacher, coarse_sam):

@@ -29,6 +29,7 @@ NTSC = Fraction(30000, 1001)
         ("a.webm", "libvpx-vp9", {"deadline": "realtime"}),
         ("a.ts", "libx264", {}),
         ("a.avi", "mpeg4", {}),
+        ("b.avi", "libx264", {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}),
     ],
 )
 def test_every_frame_is_found_by_its_time(tmp_path, name, codec, options):

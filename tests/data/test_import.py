@@ -34,9 +34,7 @@ def root(tmp_path):
 def imported(root):
     def run(layout, *options):
         output = root.parent / "clips.jsonl"
-        assert (
-            main(["import", layout, str(root), "-o", str(output), "--overwrite", "--jobs=2", *options]) == 0
-        )
+        assert main(["import", layout, str(root), "-o", str(output), "--overwrite", "--jobs=2", *options]) == 0
         return {clip.id: clip for clip in read_manifest(output)}
 
     return run
@@ -143,6 +141,7 @@ def test_a_manifest_is_not_replaced_unasked(root, refused):
         (b"file,caption\na.mp4,up, then down\n", "line 2 has more cells"),
         (b"file,caption\na.mp4,up\na.mp4,down\n", "line 3 captions a.mp4 a second time"),
         (b"file,caption\na.mp4,caf\xe9\n", "UTF-8"),
+        (b'file,caption\na.mp4,"up\nb.mp4,down\n', "quotes in pairs"),
         (b"a.mp4,up\n", "no header"),
     ],
 )
@@ -172,9 +171,7 @@ def test_epic_finds_the_moment_at_any_frame_rate(root, imported):
 def test_epic_saved_by_a_spreadsheet_gives_the_same_manifest(root, imported, refused):
     write_video(root / "P01_11.MP4", 200, 10)
     table = root / "EPIC_100_validation.csv"
-    table.write_text(
-        "\n".join([EPIC_HEADER, epic_row("P01_11_0", 1, 5, "a, b"), epic_row("P01_11_1", 17, 19, "c")])
-    )
+    table.write_text("\n".join([EPIC_HEADER, epic_row("P01_11_0", 1, 5, "a, b"), epic_row("P01_11_1", 17, 19, "c")]))
     released = imported("epic")
     lines = [
         "sep=;",
@@ -229,9 +226,7 @@ def test_ego4d_is_streamed(root, imported):
     write_video(root / "v2/full_scale/0.mp4", 40)
     peaks = []
     for count in (2, 30, 300):
-        write_fho(
-            root, [fho_video(str(uid), [fho_action(5, 35), *[fho_action(9, 8)] * 9]) for uid in range(count)]
-        )
+        write_fho(root, [fho_video(str(uid), [fho_action(5, 35), *[fho_action(9, 8)] * 9]) for uid in range(count)])
         tracemalloc.start()
         imported("ego4d")
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -265,9 +260,7 @@ def test_bridge_reads_trajectories_at_any_depth(root, imported):
     assert [shown(clip) for clip in imported("bridge", "--camera=1", "--whole").values()] == [[0, 19]]
 
 
-@pytest.mark.parametrize(
-    ("version", "codec"), [("v2.0", "libx264"), ("v2.1", "libx264"), ("v3.0", "libsvtav1")]
-)
+@pytest.mark.parametrize(("version", "codec"), [("v2.0", "libx264"), ("v2.1", "libx264"), ("v3.0", "libsvtav1")])
 def test_lerobot_keeps_episodes_apart(root, imported, refused, version, codec):
     write_lerobot(root, version, [20, 31, 17, 22], codec=codec)
     ends = [[0, 19], [20, 50], [51, 67], [68, 89]]

@@ -77,8 +77,7 @@ def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
         (b'{"id": "b", "video": "b", "version": 2}', "Update"),
         (b'{"id": "b", "video": "b", "first_boxes": [[0, 0, 1, 1]]}', "list of boxes"),
         (
-            b'{"id": "b", "video": "b", "last_boxes": '
-            b'[{"name": "x", "left": 4, "top": 4, "right": 9, "bottom": 9}]}',
+            b'{"id": "b", "video": "b", "last_boxes": [{"name": "x", "left": 4, "top": 4, "right": 9, "bottom": 9}]}',
             "fractions",
         ),
         (b'{"id": "caf\xe9", "video": "b"}', "UTF-8"),

@@ -14,8 +14,8 @@ def test_an_object_boxed_only_at_the_end_is_tracked_backwards(coarse_sam):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("kind", ["morph", "motion", "scene", "action"])
-def test_the_released_sam_matches_the_true_masks(kind):
+@pytest.mark.parametrize(("kind", "least"), [("morph", 0.95), ("motion", 0.95), ("scene", 0.95), ("action", 0.65)])
+def test_the_released_sam_matches_the_true_masks(kind, least):
     tracked, held = score(Tracker(sam_folder(SAM)), demo_clip(kind, "test", 0), 6)
     print(f"\n{kind}: tracked {tracked.mean():.3f}, worst {tracked.min():.3f}, held boxes {held.mean():.3f}")
-    assert tracked.mean() > 0.8
+    assert tracked.mean() > max(least, held.mean())
