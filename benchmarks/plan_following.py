@@ -88,7 +88,9 @@ def boundary(method: Method, pairs: int) -> None:
         for seed in range(pairs):
             action = held_out("open-order", seed)
             action = replace(action, steps=timed([step.text for step in action.steps], [share, 1 - share]))
-            times.append([event_time(action, step.text, clip) for clip in run(method, action, seed) for step in action.steps])
+            times.append(
+                [event_time(action, step.text, clip) for clip in run(method, action, seed) for step in action.steps]
+            )
         first, second, *true = torch.tensor(times).T
         due = " and ".join(f"{15 * each.mean():.1f}" for each in true)
         print(f"| {share:.0%} | {cell(first.tolist(), 15, 1)} | {cell(second.tolist(), 15, 1)} | {due} |", flush=True)
@@ -126,7 +128,9 @@ def free(**settings: Any) -> Method:
 def training_free(args: argparse.Namespace) -> None:
     methods = {
         "No words": prompted(lambda plan: ""),
-        "An instruction that hides the order": prompted(lambda plan: ", then ".join(sorted(s.text for s in plan.steps))),
+        "An instruction that hides the order": prompted(
+            lambda plan: ", then ".join(sorted(s.text for s in plan.steps))
+        ),
         "The plan joined into one prompt": prompted(lambda plan: plan.instruction),
     }
     for mixing in ("attention", "embedding"):
@@ -144,10 +148,14 @@ def trained(args: argparse.Namespace) -> None:
         vlm = stack.enter_context(open_local("demo", weights=tuning))
 
         def through(weights: Weights, request: Request, plan: Plan) -> Tensor:
-            return PIPELINE.generate(planned(replace(request, plan=plan, conditioning=weights), vlm), settings_for("action"))
+            return PIPELINE.generate(
+                planned(replace(request, plan=plan, conditioning=weights), vlm), settings_for("action")
+            )
 
         files = (each.split("=", 1) for each in args.modules)
-        methods = {name: partial(through, Weights.load(Path(file), transition_conditioning.KIND)) for name, file in files}
+        methods = {
+            name: partial(through, Weights.load(Path(file), transition_conditioning.KIND)) for name, file in files
+        }
         following(methods, args.pairs)
         last = [*methods.values()][-1]
         plans: dict[str, Callable[[Request, Plan], Plan]] = {
@@ -155,9 +163,14 @@ def trained(args: argparse.Namespace) -> None:
             "True steps (K from 1 to 4), true ranges": lambda _, plan: plan,
             "True steps, uniform ranges": lambda _, plan: uniform(plan),
             "Planned steps, predicted ranges": lambda request, plan: make_plan(vlm, *request.images, plan.instruction),
-            "Planned steps, uniform ranges": lambda request, plan: uniform(make_plan(vlm, *request.images, plan.instruction)),
+            "Planned steps, uniform ranges": lambda request, plan: uniform(
+                make_plan(vlm, *request.images, plan.instruction)
+            ),
         }
-        errors({name: lambda r, plan, remake=remake: last(r, remake(r, plan)) for name, remake in plans.items()}, args.pairs)
+        errors(
+            {name: lambda r, plan, remake=remake: last(r, remake(r, plan)) for name, remake in plans.items()},
+            args.pairs,
+        )
 
 
 def uniform(plan: Plan) -> Plan:

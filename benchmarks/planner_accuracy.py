@@ -1,6 +1,6 @@
 """The demo VLM's plans for held-out demo actions, before and after `inbetween train planner`.
 
-    python benchmarks/planner_accuracy.py PLANNER_WEIGHTS [CLIPS]
+python benchmarks/planner_accuracy.py PLANNER_WEIGHTS [CLIPS]
 """
 
 import sys
@@ -43,7 +43,9 @@ def main(path: str, clips: str = "32") -> None:
                 first, last = drawn.render(torch.tensor([0.0, 1.0])).pixels
                 rows.append(scores(make_plan(vlm, first, last, drawn.caption), drawn.plan))
         found = (estimate([100.0 * each for each in column]).to_dict() for column in zip(*rows, strict=True))
-        print(f"| {name} | " + " | ".join("{value:.0f} ({low:.0f} to {high:.0f})".format(**each) for each in found) + " |")
+        print(
+            f"| {name} | " + " | ".join("{value:.0f} ({low:.0f} to {high:.0f})".format(**each) for each in found) + " |"
+        )
 
 
 if __name__ == "__main__":

@@ -4,8 +4,10 @@ channels-last view of it and linear layers take it as it is.
 Attribute names, spelling included, are those of the released checkpoint.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -17,6 +19,18 @@ from ..diffusion.conditions import Text
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Scaled dot-product attention on (batch, heads, tokens, width)."""
+FEED_AT_ONCE = 2**22
+"""Values per call of a feed-forward layer, whose inside is 16 times as large and would set the peak memory."""
+
+
+class Linear(nn.Linear):
+    """On a CPU, tokens (B, T, N, C) go through a 1 x 1 convolution, whose kernels are up to twice as fast as BLAS."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.device.type != "cpu" or input.ndim != 4 or input.requires_grad:
+            return super().forward(input)
+        kernel = self.weight[..., None, None]
+        return per_frame(lambda planes: F.conv2d(planes, kernel, self.bias), input.unsqueeze(3)).squeeze(3)
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,8 @@ class Factory:
     groups: int = 32
 
     def __call__(self, kind: str, *args: Any, **options: Any) -> Any:
-        return getattr(self.layers, kind)(*args, **options, device=self.device, dtype=self.dtype)
+        layer = getattr(self.layers, kind)
+        return (Linear if layer is nn.Linear else layer)(*args, **options, device=self.device, dtype=self.dtype)
 
     def group_norm(self, width: int, eps: float = 1e-5) -> nn.Module:
         return self("GroupNorm", self.groups, width, eps=eps)
@@ -55,12 +70,23 @@ def per_clip(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return layer(x.movedim(-1, 1)).movedim(1, -1)
 
 
+@cache
+def _flat(conv3d: Any) -> Any:
+    """A convolution along time as a 2-D one over (T, H * W), whose kernels are over twice as fast on a CPU."""
+
+    class TemporalConv(conv3d):
+        def _conv_forward(self, x: Tensor, weight: Tensor, bias: Tensor, **_: Any) -> Tensor:
+            return F.conv2d(x.flatten(3), weight.flatten(3), bias, padding=(1, 0)).unflatten(3, x.shape[3:])
+
+    return TemporalConv
+
+
 class TemporalConvs(nn.Module):
     def __init__(self, width: int, dropout: float, make: Factory) -> None:
         super().__init__()
 
         def stage(*extra: nn.Module) -> nn.Module:
-            conv = make("Conv3d", width, width, (3, 1, 1), padding=(1, 0, 0))
+            conv = _flat(make.layers.Conv3d)(width, width, (3, 1, 1), device=make.device, dtype=make.dtype)
             return nn.Sequential(make.group_norm(width), nn.SiLU(), *extra, conv)
 
         self.conv1 = stage()
@@ -163,7 +189,9 @@ class TransformerBlock(nn.Module):
     def forward(self, x: Tensor, context: Context) -> Tensor:
         x = x + self.attn1(self.norm1(x), context)
         x = x + self.attn2(self.norm2(x), context)
-        return x + self.ff["net"](self.norm3(x))
+        if (pieces := math.ceil(x.numel() / FEED_AT_ONCE)) == 1:
+            return x + self.ff["net"](self.norm3(x))
+        return x + torch.cat([self.ff["net"](self.norm3(piece)) for piece in x.chunk(pieces, 2)], 2)
 
 
 class Transformer(nn.Module):

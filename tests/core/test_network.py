@@ -64,3 +64,9 @@ def test_mismatches_are_named(backbone):
         replace(given, last=condition(size=(2, 2)).last)
     with pytest.raises(InbetweenError, match="made for 3 frames"):
         replace(given, text=Text(torch.zeros(1, 3, 77, 64)))
+
+
+def test_feeding_forward_in_pieces_changes_nothing(backbone, monkeypatch):
+    whole = predict(backbone, condition())
+    monkeypatch.setattr("comfyui_inbetween.models.dynamicrafter.layers.FEED_AT_ONCE", 1000)
+    assert error(predict(backbone, condition()), whole) < 1e-5
