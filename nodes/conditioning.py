@@ -14,10 +14,12 @@ from ..models.vtg.endpoint import Endpoint
 from ..models.vtg.slerp import TEXT_RANGE, slerp_text
 from ..pipeline import GREY, require_work_size, work_size_for
 from ..presets import Settings
-from .host.backbone import HostBackbone
-from .host.conditioning import Conditioning, entry, pass_of, plain_text, text_of, with_text
+from .backbones import backbone_of, encoders_of
+from .host.backbone import require_frame_latents
+from .host.conditioning import KEY, Conditioning, entry, pass_of, plain_text, text_of, with_text
 from .host.encoders import HostEncoders
 from .sockets import EndpointSocket, frames_input, model_input, one_image, side_input, size_or_none
+from .wan.text import with_slerp
 
 CATEGORY = "Inbetween/conditioning"
 
@@ -47,7 +49,7 @@ class InbetweenFitImages(io.ComfyNode):
     @classmethod
     def execute(cls, model: Any, first_image: Tensor, last_image: Tensor, width: int, height: int) -> io.NodeOutput:
         images = one_image(first_image, "first_image"), one_image(last_image, "last_image")
-        size = work_size_for(HostBackbone(model).profile, size_of(first_image), size_or_none(width, height))
+        size = work_size_for(backbone_of(model).profile, size_of(first_image), size_or_none(width, height))
         return io.NodeOutput(*(cover(image, size) for image in images))
 
 
@@ -62,16 +64,16 @@ class InbetweenEncodeEndpoint(io.ComfyNode):
             inputs=[
                 io.Image.Input("image", tooltip="One of the images from Fit Images."),
                 io.Conditioning.Input("caption", tooltip="What this picture shows, from CLIP Text Encode."),
-                io.ClipVision.Input("clip_vision", tooltip="The model's image encoder."),
                 io.Vae.Input("vae", tooltip="The model's VAE."),
+                io.ClipVision.Input("clip_vision", optional=True, tooltip="Its image encoder. Wan 2.2 has none."),
             ],
             outputs=[EndpointSocket.Output("endpoint", tooltip="The picture's latent, features and caption.")],
         )
 
     @classmethod
-    def execute(cls, image: Tensor, caption: Conditioning, clip_vision: Any, vae: Any) -> io.NodeOutput:
+    def execute(cls, image: Tensor, caption: Conditioning, vae: Any, clip_vision: Any = None) -> io.NodeOutput:
         require_work_size(size_of(image))
-        encoded = picture(HostEncoders(clip_vision=clip_vision, vae=vae), one_image(image, "image"))
+        encoded = picture(encoders_of(None, clip_vision, vae), one_image(image, "image"))
         return io.NodeOutput(Endpoint(encoded, plain_text(caption, "caption")))
 
 
@@ -117,6 +119,7 @@ class InbetweenClipConditioning(io.ComfyNode):
         frames: int,
         model_fps: int,
     ) -> io.NodeOutput:
+        require_frame_latents(first.picture)
         grey = HostEncoders(clip_vision=clip_vision).features(GREY)
         clip = Condition(first.picture, last.picture, first.caption, frames, model_fps)
         pushed = [entry(replace(clip, text=text_of(tokens)), options) for tokens, options in positive]
@@ -137,7 +140,9 @@ class InbetweenTextSlerp(io.ComfyNode):
             category="Inbetween/VTG",
             description="Give each frame its own text, on the arc from one caption to another.",
             inputs=[
-                io.Conditioning.Input("positive", tooltip="From Clip Conditioning. Its text is replaced."),
+                io.Conditioning.Input(
+                    "positive", tooltip="From Clip Conditioning or a Wan node. Its text is replaced."
+                ),
                 io.Conditioning.Input("first_caption", tooltip="What the first frame shows."),
                 io.Conditioning.Input("last_caption", tooltip="What the last frame shows."),
                 share("start", TEXT_RANGE[0], "first"),
@@ -156,6 +161,8 @@ class InbetweenTextSlerp(io.ComfyNode):
         end: float,
     ) -> io.NodeOutput:
         captions = plain_text(first_caption, "first_caption"), plain_text(last_caption, "last_caption")
+        if KEY not in positive[0][1]:
+            return io.NodeOutput(with_slerp(positive, *captions, (start, end)))
         frames = pass_of(positive[0][1]).condition.frames
         return io.NodeOutput(with_text(positive, slerp_text(*captions, frames, (start, end))))
 

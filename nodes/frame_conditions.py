@@ -10,12 +10,15 @@ from ..models.egoin.plan import Plan
 from ..models.egoin.plan_conditions import plan_text
 from ..models.egoin.plan_features import PlanFeatures
 from ..models.egoin.transition_conditioning import KIND
-from .host.backbone import HostBackbone
+from .backbones import backbone_of
 from .host.conditioning import Conditioning, pass_of, with_text
 from .host.encoders import HostEncoders
 from .plan_sockets import PlanFeaturesSocket, PlanSocket
 from .plans import CATEGORY
 from .progress import track
+from .wan.backbone import WanBackbone
+from .wan.encoders import WanEncoders
+from .wan.text import with_plan
 
 
 class InbetweenFrameConditionEncoder(io.ComfyNode):
@@ -28,9 +31,14 @@ class InbetweenFrameConditionEncoder(io.ComfyNode):
             description="Give each frame the text of the steps that happen in it. No trained weights are needed; "
             "if the model carries a conditioning module, that is used.",
             inputs=[
-                io.Model.Input("model", tooltip="The model that will sample, after any Load Trained Weights."),
+                io.Model.Input(
+                    "model",
+                    tooltip="The model that will sample, after any Load Trained Weights. Of Wan 2.2, either expert.",
+                ),
                 io.Clip.Input("clip", tooltip="The model's text encoder."),
-                io.Conditioning.Input("positive", tooltip="From Clip Conditioning. Its text is replaced."),
+                io.Conditioning.Input(
+                    "positive", tooltip="From Clip Conditioning or a Wan node. Its text is replaced."
+                ),
                 PlanSocket.Input("plan", tooltip="From Write Plan, Load Plan or Transition Planner."),
                 io.Float.Input(
                     "softness",
@@ -69,8 +77,12 @@ class InbetweenFrameConditionEncoder(io.ComfyNode):
         mixing: Mixing,
         features: PlanFeatures | None = None,
     ) -> io.NodeOutput:
-        trained, given = HostBackbone(model).attached(KIND), pass_of(positive[0][1]).condition
-        steps = [HostEncoders(clip).text(step.text) for step in track(plan.steps, "Encoding the steps")]
+        backbone = backbone_of(model)
+        encoders = WanEncoders(clip) if isinstance(backbone, WanBackbone) else HostEncoders(clip)
+        steps = [encoders.text(step.text) for step in track(plan.steps, "Encoding the steps")]
+        if isinstance(backbone, WanBackbone):
+            return io.NodeOutput(with_plan(positive, plan, steps, softness, mixing))
+        trained, given = backbone.attached(KIND), pass_of(positive[0][1]).condition
         text = plan_text(plan, steps, (given.first, given.last), given.frames, softness, mixing, trained, features)
         return io.NodeOutput(with_text(positive, text))
 

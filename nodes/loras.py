@@ -2,21 +2,28 @@
 
 import math
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from comfy_api.latest import io
+from safetensors import SafetensorError, safe_open
 
 from ..errors import InbetweenError
-from ..models.vtg.blend import LoraBlend
+from ..files import stamp
+from ..models.vtg.blend import UP, LoraBlend
 from ..models.vtg.endpoint import Endpoint
 from ..models.vtg.lora import KIND, Fitting, fit_lora
 from ..models.weights_file import Weights
-from .folders import model_file, names, output_file, stamp
+from .backbones import backbone_of
+from .folders import NONE, model_file, names, output_file
 from .host.backbone import HostBackbone
 from .noise import CATEGORY, FAST
 from .progress import track
 from .sockets import EndpointSocket, LoraSocket, model_input, still_frames_input
+from .wan.backbone import WanBackbone
+from .wan.loras import blended, read_lora
 
 
 class InbetweenEndpointLoraTrainer(io.ComfyNode):
@@ -52,7 +59,8 @@ class InbetweenEndpointLoraTrainer(io.ComfyNode):
         cls, model: Any, endpoint: Endpoint, steps: int, rank: int, learning_rate: float, still_frames: int
     ) -> io.NodeOutput:
         fitting = Fitting(steps, rank, learning_rate, still_frames)
-        return io.NodeOutput(fit_lora(HostBackbone(model), endpoint, fitting, track))
+        remedy = "Fitting is not available on other models. On Wan, blend LoRAs that you already have."
+        return io.NodeOutput(fit_lora(HostBackbone(model, remedy), endpoint, fitting, track))
 
 
 class InbetweenSaveLora(io.ComfyNode):
@@ -75,7 +83,9 @@ class InbetweenSaveLora(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, lora: Weights, filename_prefix: str) -> io.NodeOutput:
+    def execute(cls, lora: Weights | None, filename_prefix: str) -> io.NodeOutput:
+        if lora is None or lora.kind != KIND:
+            raise InbetweenError("Only a fitted LoRA can be saved. Connect Endpoint LoRA Trainer.")
         lora.save(output_file(filename_prefix, ".safetensors"))
         return io.NodeOutput()
 
@@ -87,18 +97,42 @@ class InbetweenLoadLora(io.ComfyNode):
             node_id="InbetweenLoadLora",
             display_name="Load Endpoint LoRA",
             category=CATEGORY,
-            description="Load a LoRA from Save Endpoint LoRA, in place of fitting it again.",
-            inputs=[io.Combo.Input("lora", options=names("loras"), tooltip="In models/loras or output/loras.")],
+            description="Load a LoRA from Save Endpoint LoRA, in place of fitting it again, or any LoRA for Wan.",
+            inputs=[
+                io.Combo.Input(
+                    "lora",
+                    options=[*names("loras"), NONE],
+                    tooltip="In models/loras or output/loras. With none, that end of a blend is the plain model.",
+                ),
+                io.Float.Input(
+                    "strength", default=1, min=-10, max=10, step=0.05, optional=True, tooltip="As in Load LoRA."
+                ),
+            ],
             outputs=[LoraSocket.Output("lora", tooltip="For LoRA Blender or DDIM Inversion.")],
         )
 
     @classmethod
-    def fingerprint_inputs(cls, lora: str | None = None) -> str:
-        return stamp(model_file("loras", lora)) if lora else ""
+    def fingerprint_inputs(cls, lora: str | None = None, **_: Any) -> str:
+        return stamp(model_file("loras", lora)) if lora and lora != NONE else ""
 
     @classmethod
-    def execute(cls, lora: str) -> io.NodeOutput:
-        return io.NodeOutput(Weights.load(model_file("loras", lora), KIND))
+    def execute(cls, lora: str, strength: float = 1) -> io.NodeOutput:
+        if lora == NONE:
+            return io.NodeOutput(None)
+        path = model_file("loras", lora)
+        if not _is_ours(path):
+            return io.NodeOutput(read_lora(path, strength))
+        fitted = Weights.load(path, KIND)
+        scaled = {key: value * strength if key.endswith(UP) else value for key, value in fitted.tensors.items()}
+        return io.NodeOutput(replace(fitted, tensors=scaled))
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return "inbetween" in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
 
 
 def parse_shares(text: str) -> list[float]:
@@ -123,7 +157,7 @@ class InbetweenLoraBlender(io.ComfyNode):
             category=CATEGORY,
             description="Mix two LoRAs' changes to the model, with one weight for the clip or one per frame.",
             inputs=[
-                model_input(),
+                io.Model.Input("model", tooltip="DynamiCrafter or Wan. Each of Wan 2.2's experts takes a blender."),
                 LoraSocket.Input("first", tooltip="The first frame's LoRA."),
                 LoraSocket.Input("last", tooltip="The last frame's LoRA."),
                 io.String.Input(
@@ -132,16 +166,33 @@ class InbetweenLoraBlender(io.ComfyNode):
                     tooltip="The share of the last LoRA. One number serves the whole clip. More are spread evenly "
                     "over the frames: `0 1` is a ramp, and 16 numbers set each of 16 frames.",
                 ),
+                io.Combo.Input(
+                    "other_changes",
+                    options=["refuse", "average"],
+                    default="refuse",
+                    optional=True,
+                    advanced=True,
+                    tooltip="On Wan, what to do with the parts of a file that can't differ by frame (LoKr, DoRA, "
+                    "biases, norms, embeddings): stop, or apply them to the whole clip at their mean share.",
+                ),
             ],
             outputs=[io.Model.Output(tooltip="The model under the blend, for any sampler.")],
         )
 
     @classmethod
-    def execute(cls, model: Any, first: Weights, last: Weights, weights: str) -> io.NodeOutput:
-        backbone = HostBackbone(model)
-        for lora in (first, last):
+    def execute(
+        cls, model: Any, first: Weights | None, last: Weights | None, weights: str, other_changes: str = "refuse"
+    ) -> io.NodeOutput:
+        backbone, rising = backbone_of(model), torch.tensor(parse_shares(weights))
+        loras = [lora for lora in (first, last) if lora]
+        if not loras:
+            return io.NodeOutput(model)
+        shares = torch.stack([share for lora, share in ((first, 1 - rising), (last, rising)) if lora], 1)
+        for lora in loras:
             lora.require_base(backbone.profile.identity)
-        return io.NodeOutput(backbone.patched(LoraBlend.between(first, last, torch.tensor(parse_shares(weights)))))
+        if isinstance(backbone, WanBackbone):
+            return io.NodeOutput(blended(model, loras, shares, other_changes == "average"))
+        return io.NodeOutput(backbone.patched(LoraBlend.of(loras, shares)))
 
 
 NODES = [InbetweenEndpointLoraTrainer, InbetweenSaveLora, InbetweenLoadLora, InbetweenLoraBlender]

@@ -10,10 +10,12 @@ from ..models.vtg.inversion import Inversion, invert_endpoint
 from ..models.vtg.noise import SlerpNoise
 from ..models.weights_file import Weights
 from ..presets import MAX_STEPS, settings_for
-from .host.backbone import HostBackbone
+from .backbones import backbone_of
 from .host.sampling import HostNoise, ddim
 from .progress import track
-from .sockets import EndpointSocket, InversionSocket, LoraSocket, model_input, seed_input, still_frames_input
+from .sockets import EndpointSocket, InversionSocket, LoraSocket, seed_input, still_frames_input
+from .wan.backbone import WanBackbone
+from .wan.sampling import injecting
 
 CATEGORY = "Inbetween/VTG"
 FAST = settings_for("morph")
@@ -28,7 +30,7 @@ class InbetweenDDIMInversion(io.ComfyNode):
             category=CATEGORY,
             description="Find the noise from which the model would make this endpoint.",
             inputs=[
-                model_input(),
+                io.Model.Input("model", tooltip="DynamiCrafter, or Wan. Wan 2.2's experts come through Wan Settings."),
                 EndpointSocket.Input("endpoint", tooltip="The end to invert, from Encode Endpoint."),
                 io.Int.Input("steps", default=FAST.inversion_steps, min=1, max=MAX_STEPS, tooltip="The paper's is 50."),
                 still_frames_input(),
@@ -41,7 +43,10 @@ class InbetweenDDIMInversion(io.ComfyNode):
     def execute(
         cls, model: Any, endpoint: Endpoint, steps: int, still_frames: int, lora: Weights | None = None
     ) -> io.NodeOutput:
-        return io.NodeOutput(invert_endpoint(HostBackbone(model), endpoint, steps, lora, still_frames, track=track))
+        backbone = backbone_of(model)
+        if lora and isinstance(backbone, WanBackbone):
+            backbone, lora = backbone.with_lora(lora), None
+        return io.NodeOutput(invert_endpoint(backbone, endpoint, steps, lora, still_frames, track=track))
 
 
 class InbetweenSlerpNoise(io.ComfyNode):
@@ -76,13 +81,15 @@ class InbetweenSlerpNoise(io.ComfyNode):
             ],
             outputs=[
                 io.Noise.Output("noise", tooltip="The starting noise."),
-                io.Sampler.Output("sampler", tooltip="DDIM with the injection, at eta 0: eta would erase the start."),
+                io.Sampler.Output("sampler", tooltip="DDIM at eta 0 (on Wan, Euler), with the injection."),
             ],
         )
 
     @classmethod
     def execute(cls, first: Inversion, last: Inversion, seed: int, strength: float, injection: float) -> io.NodeOutput:
         noise = SlerpNoise(first, last, strength, injection)
+        if first.stride > 1:
+            return io.NodeOutput(HostNoise(noise, seed), injecting(noise, seed))
         return io.NodeOutput(HostNoise(noise, seed), ddim(0, lambda x, *step: noise.steer(seeded(seed)(x), x, *step)))
 
 

@@ -46,7 +46,8 @@ class InbetweenDDIM(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, steps: int, eta: float) -> io.NodeOutput:
-        levels = HostBackbone(model).schedule.levels(steps)
+        remedy = "For another model, take the steps from BasicScheduler."
+        levels = HostBackbone(model, remedy).schedule.levels(steps)
         return io.NodeOutput(ddim(eta), torch.stack([ratio_of(level) for level in levels]))
 
 
@@ -100,7 +101,8 @@ class InbetweenBidirectionalSampler(io.ComfyNode):
         guidance: float,
         backward_share: float,
     ) -> io.NodeOutput:
-        tuned = HostBackbone(model).attached(rotation.KIND)
+        remedy = "Bidirectional sampling is not available on other models: use SamplerCustomAdvanced."
+        tuned = HostBackbone(model, remedy).attached(rotation.KIND)
         guider = BidirectionalGuider(model, positive, negative, backward_share, tuned)
         guider.set_cfg(guidance)
         return io.NodeOutput(SamplerCustomAdvanced.execute(noise, guider, sampler, sigmas, latent)[0])

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from functools import singledispatch
+from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,12 @@ class Profile:
     size: tuple[int, int] = (512, 320)
     """The (width, height) that it was trained at."""
     guidance: float = 7.5
+    multiple: ClassVar[int] = 8
+    """What the sides that it works at are multiples of."""
+
+    def window(self, usual: int, length: int) -> int:
+        """The frames of each pass for a clip of `length`, where a model of one fixed length would take `usual`."""
+        return usual
 
 
 class Patch(Protocol):
@@ -83,6 +90,8 @@ class Encoders(Protocol):
         """Pixels from (B, C, h, w)."""
 
 
+@singledispatch
 def picture(encoders: Encoders, pixels: Tensor) -> Picture:
+    """Encoders whose pictures hold more than this register a function of their own."""
     latent, features = encoders.encode(pixels), encoders.features(pixels)
     return Picture(finite(latent, "The VAE's encoder"), finite(features, "The image encoder"))

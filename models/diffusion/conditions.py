@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -39,6 +40,14 @@ class Text:
         tokens = self.tokens if self.tokens.shape[1] == 1 else self.tokens[:, frames]
         return Text(tokens, self.lengths, None if self.weights is None else self.weights[:, frames])
 
+    def pooled(self, stride: int) -> Text:
+        """From a text for each frame, one for each latent frame."""
+        tokens, weights = (
+            None if each is None else per_latent(each.transpose(0, 1), stride).transpose(0, 1)
+            for each in (self.tokens, self.weights)
+        )
+        return Text(cast(Tensor, tokens), self.lengths, weights)
+
     def to(self, device: torch.device, dtype: torch.dtype) -> Text:
         weights = None if self.weights is None else self.weights.to(device, dtype)
         return Text(self.tokens.to(device, dtype), self.lengths, weights)
@@ -50,6 +59,13 @@ def same_length(texts: list[Tensor]) -> Tensor:
     return torch.stack([text[..., torch.arange(longest) % text.shape[-2], :] for text in texts])
 
 
+def per_latent(values: Tensor, stride: int) -> Tensor:
+    """The mean of `values` (frames, ...) over each latent frame. The first holds one frame, the others `stride`."""
+    if stride == 1 or len(values) == 1:
+        return values
+    return torch.cat([values[:1], values[1:].unflatten(0, (-1, stride)).mean(1)])
+
+
 @dataclass(frozen=True)
 class Picture:
     """An image as the model reads it."""
@@ -58,6 +74,12 @@ class Picture:
     """(B, C, h, w), scaled for the model."""
     features: Tensor
     """(B, N, F), from the vision tower."""
+    stride: ClassVar[int] = 1
+    """The frames that its VAE puts in each latent frame after the first."""
+
+    def held(self, frames: int) -> Tensor:
+        """(B, C, T, h, w): the latent of a clip in which nothing moves."""
+        return self.latent.unsqueeze(2).expand(-1, -1, frames, -1, -1)
 
 
 @dataclass(frozen=True)
@@ -66,7 +88,12 @@ class Condition:
     last: Picture
     text: Text
     frames: int
+    """Of the latent."""
     fps: Tensor | int = FPS
+    guided: bool = True
+    """Whether a backbone that applies guidance by itself may do so."""
+    span: tuple[float, float] = (0.0, 1.0)
+    """Which part of a longer clip it is. A blend that a backbone carries is laid over that whole clip."""
 
     def __post_init__(self) -> None:
         if self.first.latent.shape != self.last.latent.shape:

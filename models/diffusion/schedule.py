@@ -39,6 +39,11 @@ class Level:
 CLEAN = Level(torch.tensor(-1), torch.tensor(1.0), torch.tensor(0.0), torch.tensor(1.0))
 
 
+def flow_level(sigma: Tensor) -> Level:
+    """Of a flow model such as Wan, where alpha = 1 - sigma. DDIM's step between two of these is Euler's."""
+    return Level(sigma * Schedule.LENGTH, 1 - sigma, sigma, torch.ones_like(sigma))
+
+
 class Schedule:
     """Scaled-linear betas, rescaled to zero terminal SNR (Lin et al. 2023), with DynamiCrafter's s(t)."""
 

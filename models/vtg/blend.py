@@ -22,18 +22,31 @@ from .lora import PREFIX
 DOWN, UP = ".lora_A.weight", ".lora_B.weight"
 
 
+@dataclass(frozen=True)
+class Factors:
+    """One layer's LoRAs, side by side."""
+
+    down: Tensor
+    up: Tensor
+    owners: Tensor
+    """(R,): the LoRA that each rank is from."""
+
+    def gated(self, x: Tensor, gates: Tensor, copies: Tensor | slice = slice(None)) -> Tensor:
+        """(..., R), which `up` turns into the layer's change. `gates` is (..., K); `copies` picks along axis 1."""
+        return F.linear(x, self.down)[:, copies] * gates[..., self.owners]
+
+
 @dataclass(frozen=True, eq=False)
 class LoraBlend:
     loras: tuple[Weights, ...]
     gates: Tensor
-    """(T or 1, 1, R): the weight of each rank in each frame."""
-    _factors: dict[tuple[str, torch.device, torch.dtype], tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """(T or 1, 1, K): the weight of each LoRA in each frame."""
+    _factors: dict[tuple[str, torch.device, torch.dtype], Factors] = field(default_factory=dict)
 
     @classmethod
     def of(cls, loras: Sequence[Weights], shares: Tensor) -> LoraBlend:
         """`shares` is (T or 1, K), for the K LoRAs."""
-        ranks = torch.tensor([lora.settings["rank"] for lora in loras])
-        return cls(tuple(loras), shares.repeat_interleave(ranks, 1)[:, None])
+        return cls(tuple(loras), shares[:, None])
 
     @classmethod
     def between(cls, first: Weights, last: Weights, shares: Tensor) -> LoraBlend:
@@ -52,6 +65,15 @@ class LoraBlend:
         spread = F.interpolate(self.gates.permute(1, 2, 0), frames, mode="linear", align_corners=True)
         return replace(self, gates=spread.permute(2, 0, 1))
 
+    def within(self, span: tuple[float, float], frames: int) -> LoraBlend:
+        """For `frames` frames that cover only that part of the clip."""
+        if span == (0, 1) or len(self.gates) == 1:
+            return self
+        places = torch.linspace(*span, frames) * (len(self.gates) - 1)
+        before = places.long().clamp(max=len(self.gates) - 2)
+        gates = torch.lerp(self.gates[before], self.gates[before + 1], (places - before)[:, None, None])
+        return replace(self, gates=gates)
+
     @contextmanager
     def applied(self, network: nn.Module) -> Iterator[None]:
         placed: list[Tensor] = []
@@ -60,18 +82,26 @@ class LoraBlend:
             """The input is (B, T or 1, tokens, C). What frames shared, they have apart afterwards."""
             if not placed:
                 placed.append(self.gates.to(output))
-            down, up = self._joined(layer, output)
-            return output + F.linear(F.linear(given[0], down) * placed[0], up)
+            key = (layer, output.device, output.dtype)
+            if key not in self._factors:
+                self._factors[key] = self.factors(layer, output)
+            factors = self._factors[key]
+            return output + F.linear(factors.gated(given[0], placed[0]), factors.up)
 
         with ExitStack() as hooks:
-            for layer in (key.removesuffix(DOWN) for key in self.loras[0].tensors if key.endswith(DOWN)):
-                module = network.get_submodule(layer.removeprefix(PREFIX))
-                hooks.enter_context(module.register_forward_hook(partial(add, layer)))
+            for layer in self.layers:
+                hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(add, layer)))
             yield
 
-    def _joined(self, layer: str, like: Tensor) -> tuple[Tensor, Tensor]:
-        key = (layer, like.device, like.dtype)
-        if key not in self._factors:
-            down, up = ([lora.tensors[layer + half].to(like) for lora in self.loras] for half in (DOWN, UP))
-            self._factors[key] = torch.cat(down), torch.cat(up, 1)
-        return self._factors[key]
+    @property
+    def layers(self) -> set[str]:
+        """Those that any of the LoRAs changes."""
+        keys = (key for lora in self.loras for key in lora.tensors if key.endswith(DOWN))
+        return {key.removeprefix(PREFIX).removesuffix(DOWN) for key in keys}
+
+    def factors(self, layer: str, like: Tensor) -> Factors:
+        name = PREFIX + layer
+        having = {index: lora.tensors for index, lora in enumerate(self.loras) if name + DOWN in lora.tensors}
+        down, up = ([tensors[name + half].to(like) for tensors in having.values()] for half in (DOWN, UP))
+        owners = [torch.full((len(part),), index, device=like.device) for index, part in zip(having, down, strict=True)]
+        return Factors(torch.cat(down), torch.cat(up, 1), torch.cat(owners))

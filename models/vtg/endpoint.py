@@ -4,7 +4,7 @@ An interpolation model is handed its first and last frames and can copy them, so
 carry anything for inversion or a LoRA to use.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -29,6 +29,6 @@ class Endpoint:
         if frames < 4:
             raise InbetweenError(f"A still clip needs two frames between its ends. Give 4 or more, not {frames}.")
         # Copies, since tensors from inference mode can't take part in a backward pass.
-        picture = Picture(self.picture.latent.clone(), self.picture.features.clone())
-        clean = picture.latent.unsqueeze(2).expand(-1, -1, frames, -1, -1)
-        return clean, Condition(picture, picture, Text(self.caption.tokens.clone()), frames, STILL_FPS)
+        picture = replace(self.picture, latent=self.picture.latent.clone(), features=self.picture.features.clone())
+        caption = Text(self.caption.tokens.clone())
+        return picture.held(frames), Condition(picture, picture, caption, frames, STILL_FPS, guided=False)

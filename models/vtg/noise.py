@@ -2,6 +2,9 @@
 
 An inversion holds only what its frames share, which is less than the unit variance that the model expects.
 Each frame makes up the rest with fresh noise of its own.
+
+Under a causal VAE, a latent frame takes the mean time of the frames that it holds. The first holds one frame and
+is encoded as an image, so it takes the first endpoint's own first latent frame.
 """
 
 from collections.abc import Sequence
@@ -11,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InbetweenError
+from ..diffusion.conditions import per_latent
 from ..diffusion.schedule import Level
 from .inversion import Inversion
 from .slerp import slerp
@@ -39,17 +43,25 @@ class SlerpNoise:
     def steer(self, fresh: Tensor, x: Tensor, index: int, levels: Sequence[Level]) -> Tensor:
         if not 0 < index < round(self.injection * (len(levels) - 1)):
             return x
-        rest = levels[index].sigma * _room(self._slerped(self.first.timesteps[0], x)) * fresh
-        return slerp(x, self._slerped(int(levels[index].timestep), x) + rest, self.strength, FRAME)
+        return self.inject(fresh, x, levels[index])
 
-    def _slerped(self, timestep: int, like: Tensor) -> Tensor:
+    def inject(self, fresh: Tensor, x: Tensor, level: Level) -> Tensor:
+        rest = level.sigma * _room(self._slerped(self.first.timesteps[0], x)) * fresh
+        return slerp(x, self._slerped(level.timestep.item(), x) + rest, self.strength, FRAME)
+
+    def _slerped(self, timestep: float, like: Tensor) -> Tensor:
         a, b = (end.at(timestep).to(like.device) for end in (self.first, self.last))
         if like.ndim != 5 or like[:1, :, :1].shape != a[:1].shape:
             raise InbetweenError(
                 f"The inversions are of frames of {tuple(a[0, :, 0].shape)}, and the latent is {tuple(like.shape)}. "
                 "Invert the same endpoints that the clip is conditioned on."
             )
-        return slerp(a, b, torch.linspace(0, 1, like.shape[2], device=like.device)[:, None, None], FRAME)
+        stride = self.first.stride
+        shares = per_latent(torch.linspace(0, 1, stride * (like.shape[2] - 1) + 1, device=like.device), stride)
+        slerped = slerp(a, b, shares[:, None, None], FRAME)
+        if self.first.opening is not None:
+            slerped[:, :, :1] = self.first.at(timestep, opening=True)
+        return slerped
 
 
 def _power(noise: Tensor) -> Tensor:

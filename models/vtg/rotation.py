@@ -83,7 +83,7 @@ class Rotated:
         with ExitStack() as swaps:
             for parts, function in ((SHARED, self._replay), (TUNED, self._tuned)):
                 for name in _layers(network, parts):
-                    swaps.enter_context(_computing(network.get_submodule(name), partial(function, name)))
+                    swaps.enter_context(computing(network.get_submodule(name), partial(function, name)))
             yield
 
     def _replay(self, name: str, x: Tensor) -> Tensor:
@@ -95,7 +95,8 @@ class Rotated:
 
 
 @contextmanager
-def _computing(layer: nn.Module, function: Callable[[Tensor], Tensor]) -> Iterator[None]:
+def computing(layer: nn.Module, function: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """For the length of the block, `function` is the layer's forward."""
     own = vars(layer).get("forward")
     layer.forward = function
     try:

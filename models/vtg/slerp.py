@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InbetweenError
-from ..diffusion.conditions import Text, same_length
+from ..diffusion.conditions import Text, per_latent, same_length
 
 TEXT_RANGE = (0.1, 0.9)
 
@@ -22,8 +22,8 @@ def slerp(a: Tensor, b: Tensor, share: Tensor | float, dims: tuple[int, ...]) ->
     return torch.where(cosine.abs() > 0.9999, (1 - share) * a + share * b, arc)
 
 
-def slerp_text(first: Text, last: Text, frames: int, span: tuple[float, float] = TEXT_RANGE) -> Text:
-    """Text that moves, token by token, from one caption towards the other."""
+def slerp_text(first: Text, last: Text, frames: int, span: tuple[float, float] = TEXT_RANGE, stride: int = 1) -> Text:
+    """Text that moves, token by token, from one caption towards the other: a text for each latent frame."""
     if first.tokens.shape[-1] != last.tokens.shape[-1]:
         raise InbetweenError("The two captions come from different text encoders. Encode both with the model's.")
     if any(text.frames > 1 or text.weights is not None for text in (first, last)):
@@ -31,4 +31,4 @@ def slerp_text(first: Text, last: Text, frames: int, span: tuple[float, float] =
     if torch.equal(first.tokens, last.tokens):
         return first
     a, b = same_length([first.tokens, last.tokens])
-    return Text(slerp(a, b, torch.linspace(*span, frames, device=a.device)[:, None, None], (-1,)))
+    return Text(slerp(a, b, per_latent(torch.linspace(*span, frames, device=a.device), stride)[:, None, None], (-1,)))

@@ -10,47 +10,56 @@ from torch import Tensor
 
 from ...errors import InbetweenError
 from ...models.diffusion.backbone import Patch
-from ...models.diffusion.conditions import Condition
+from ...models.diffusion.conditions import Condition, Picture
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
+from ...models.vtg.blend import LoraBlend
 from ...models.weights_file import Weights
-from .model import PATCHES, HostModel
+from .conditioning import PATCHES
+from .model import HostModel
 from .sigmas import SCHEDULE
 
 PREFIX = "diffusion_model."
 
 
+def require_frame_latents(picture: Picture) -> None:
+    if picture.stride != 1:
+        raise InbetweenError(
+            "The endpoint was encoded for Wan. For DynamiCrafter, give Encode Endpoint its VAE. On Wan, the clip's "
+            "conditioning comes from ComfyUI's WanFirstLastFrameToVideo."
+        )
+
+
 class HostBackbone(DynamiCrafter):
-    def __init__(self, patcher: Any) -> None:
+    def __init__(self, patcher: Any, remedy: str = "Connect the model from Load DynamiCrafter.") -> None:
         model = patcher.model
         if not isinstance(model, HostModel):
-            raise InbetweenError(
-                f"This node works on DynamiCrafter, and the model is {type(model).__name__}. "
-                "Connect the model from Load DynamiCrafter."
-            )
+            raise InbetweenError(f"This node works on DynamiCrafter, and the model is {type(model).__name__}. {remedy}")
         super().__init__(
             model.diffusion_model, model.profile, patcher.load_device, model.get_dtype_inference(), SCHEDULE
         )
         self.patcher = patcher
 
     @property
-    def patches(self) -> Sequence[Patch]:
+    def patches(self) -> Sequence[LoraBlend]:
         return self.patcher.model_options["transformer_options"].get(PATCHES, ())
 
     def attached(self, kind: str) -> Weights | None:
         """The trained weights of that kind which the MODEL carries."""
         return self.patcher.get_attachment(kind)
 
-    def patched(self, patch: Patch) -> Any:
+    def patched(self, patch: LoraBlend) -> Any:
         """A MODEL whose passes also run under `patch`."""
         clone = self.patcher.clone()
         clone.model_options["transformer_options"][PATCHES] = (*self.patches, patch)
         return clone
 
     def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
+        require_frame_latents(condition.first)
         needed = self.patcher.memory_required(condition.ends().shape)
         comfy.model_management.load_models_gpu([self.patcher], memory_required=needed)
-        return super().denoiser(condition, [*self.patches, *patches], backwards)
+        own = [blend.within(condition.span, condition.frames) for blend in self.patches]
+        return super().denoiser(condition, [*own, *patches], backwards)
 
     def weights(self) -> dict[str, Tensor]:
         """With the MODEL's own LoRAs merged in. The host makes room on the device for a copy of them."""

@@ -11,6 +11,8 @@ from ...models.diffusion.backbone import Patch
 from ...models.diffusion.conditions import Condition, Text
 
 KEY = "inbetween"
+PATCHES = "inbetween_patches"
+"""In a MODEL's transformer options: the patches that its passes run under."""
 Conditioning = list[list[Any]]
 
 
@@ -38,6 +40,8 @@ def text_of(tokens: Tensor) -> Text:
 def plain_text(conditioning: Conditioning, name: str) -> Text:
     if len(conditioning) != 1:
         raise InbetweenError(f"`{name}` holds {len(conditioning)} prompts. Connect one CLIP Text Encode.")
+    if hasattr(conditioning[0][1].get("control"), "laid"):
+        raise InbetweenError(f"`{name}` already changes by frame. Connect a CLIP Text Encode.")
     return text_of(conditioning[0][0])
 
 

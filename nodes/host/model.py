@@ -24,11 +24,9 @@ from ...models.dynamicrafter.backbone import DynamiCrafter
 from ...models.dynamicrafter.checkpoint import Checkpoint
 from ...models.dynamicrafter.layers import Factory
 from ...models.dynamicrafter.network import Network, read_network
-from .conditioning import KEY, Pass, pass_of
+from .conditioning import KEY, PATCHES, Pass, pass_of
 from .sigmas import SCHEDULE, ModelSampling, alpha_at, level_at
 
-PATCHES = "inbetween_patches"
-"""In a MODEL's transformer options: the patches that its passes run under."""
 ACTIVATIONS = 32
 """How many tensors the size of the first level's are alive at a pass's peak."""
 

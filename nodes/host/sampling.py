@@ -6,10 +6,11 @@ from typing import Any
 
 import comfy.sample
 import comfy.samplers
+import torch
 from torch import Tensor
 
 from ...models.diffusion.backbone import Patch
-from ...models.diffusion.schedule import Level
+from ...models.diffusion.schedule import Level, flow_level
 from ...models.diffusion.solver import Steer, sample, seeded
 from ...models.vtg.bidirectional import bidirectional
 from ...models.vtg.noise import SlerpNoise
@@ -20,25 +21,29 @@ from .conditioning import KEY, Conditioning, pass_of
 from .sigmas import alpha_at, level_at
 
 
-def ddim(eta: float, steer: Steer | None = None) -> Any:
+def ddim(eta: float, steer: Steer | None = None, flow: bool = False) -> Any:
+    """With `flow`, for a model whose sigmas and latents are already in our terms."""
+    to_level, alpha = (flow_level, torch.ones_like) if flow else (level_at, alpha_at)
+
     def sample_ddim(
         model: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], callback: Any, disable: bool
     ) -> Tensor:
-        HostBackbone(model.inner_model.model_patcher)  # refuses another model, whose sigmas mean something else
+        if not flow:
+            HostBackbone(model.inner_model.model_patcher)  # refuses another model, whose sigmas mean something else
         sigmas = sigmas.cpu()
         steps = iter(enumerate(sigmas))
 
         def denoise(x: Tensor, level: Level) -> Tensor:
             index, sigma = next(steps)
-            x = x / alpha_at(sigma)
+            x = x / alpha(sigma)
             clean = model(x, sigma.to(x.device).expand(len(x)), **extra_args)
             callback({"i": index, "x": x, "denoised": clean, "sigma": sigma, "sigma_hat": sigma})
             return clean
 
         draw = seeded(extra_args.get("seed") or 0)
         draw(x)  # the seed's first draw was the starting noise
-        levels = [level_at(sigma) for sigma in sigmas]
-        return sample(denoise, x * alpha_at(sigmas[0]), levels, eta, draw, steer) / alpha_at(sigmas[-1])
+        levels = [to_level(sigma) for sigma in sigmas]
+        return sample(denoise, x * alpha(sigmas[0]), levels, eta, draw, steer) / alpha(sigmas[-1])
 
     return comfy.samplers.KSAMPLER(sample_ddim)
 

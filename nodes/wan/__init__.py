@@ -1,0 +1,1 @@
+"""Our stages on ComfyUI's native Wan. The network is the host's: nothing here defines a layer of it."""
