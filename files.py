@@ -1,4 +1,4 @@
-"""Writing that leaves either the whole result or nothing."""
+"""Writing that leaves either the whole result or nothing, and telling when a file has changed."""
 
 import tempfile
 from collections.abc import Iterator
@@ -17,3 +17,9 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_dir() and path.is_dir():
             path.rmdir()  # only an empty folder gives way
         draft.replace(path)
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file does."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}"

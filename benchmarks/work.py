@@ -42,7 +42,7 @@ def teraflops(run: Callable[[], Any]) -> float:
 
 @cache
 def network() -> Network:
-    return Network(UNetConfig(), ResamplerConfig(), Factory(device="meta")).eval()
+    return Network(UNetConfig(), ResamplerConfig(), Factory(device="meta")).requires_grad_(False).eval()
 
 
 def unet_pass(frames: int, text_frames: int, lengths: tuple[int, ...], loras: int) -> None:

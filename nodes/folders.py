@@ -23,12 +23,6 @@ def model_file(folder: str, name: str) -> Path:
     return Path(folder_paths.get_full_path_or_raise(folder, name))
 
 
-def stamp(path: Path) -> str:
-    """Changes when the file does, so that the host runs its loader again."""
-    status = path.stat()
-    return f"{status.st_size}:{status.st_mtime_ns}"
-
-
 def output_file(prefix: str, suffix: str) -> Path:
     """The next free numbered name in the output folder."""
     folder, stem, counter, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())

@@ -5,13 +5,14 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..files import stamp
 from ..models.diffusion.guidance import RESCALE
 from ..models.dynamicrafter import checkpoint as files
 from ..models.dynamicrafter.towers import text_tower, vision_tower
 from ..models.egoin import transition_conditioning
 from ..models.vtg import rotation
 from ..models.weights_file import Weights
-from .folders import TRAINED, model_file, names, stamp
+from .folders import TRAINED, model_file, names
 from .host.backbone import HostBackbone
 from .host.encoders import host_clip, host_clip_vision
 from .host.model import host_model, rescaled_guidance

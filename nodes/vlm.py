@@ -9,11 +9,12 @@ import folder_paths
 from comfy_api.latest import io
 
 from ..errors import InbetweenError
+from ..files import stamp
 from ..models.egoin.local_vlm import LocalVlm, open_local
 from ..models.egoin.qwen_files import DEMO, NAMES, is_qwen
 from ..models.egoin.transition_vlm import KIND
 from ..models.weights_file import Weights
-from .folders import NONE, TRAINED, model_file, names, stamp
+from .folders import NONE, TRAINED, model_file, names
 from .progress import track
 
 LLM = "LLM"

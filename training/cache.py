@@ -17,7 +17,7 @@ from ..clips.read import numbered_pictures
 from ..data.manifest import Clip
 from ..data.skips import Skip, Skips
 from ..errors import InbetweenError
-from ..files import atomic
+from ..files import atomic, stamp
 from .loop import Run
 
 
@@ -29,7 +29,7 @@ class Cache:
 
     def path(self, clip: Clip) -> Path:
         sources = [Path(clip.video), *(numbered_pictures(Path(clip.masks))[:1] if clip.masks else [])]
-        stamps = [(each.stat().st_size, each.stat().st_mtime_ns) for each in sources if each.exists()]
+        stamps = [stamp(each) for each in sources if each.exists()]
         digest = hashlib.sha256(json.dumps([self.maker, clip.to_dict(), stamps]).encode()).hexdigest()
         return self.folder / digest[:2] / f"{digest[2:32]}.safetensors"
 

@@ -29,6 +29,12 @@ def seeded(seed: int) -> Draw:
     return lambda like: torch.randn(like.shape, generator=generator).to(like.device)
 
 
+def at_first(early: Denoiser, late: Denoiser, share: float, levels: Sequence[Level]) -> Denoiser:
+    """`early` for that share of the steps through `levels`, and then `late`, which costs less."""
+    last = levels[round(share * (len(levels) - 1))]
+    return lambda x, level: (early if level.sigma > last.sigma else late)(x, level)
+
+
 def step(x: Tensor, clean: Tensor, level: Level, to: Level, eta: float = 0, draw: Draw | None = None) -> Tensor:
     noise = (x - level.alpha * clean) / level.sigma
     if eta and draw and to.sigma > 0:

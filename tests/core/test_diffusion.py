@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.diffusion.guidance import guide
 from comfyui_inbetween.models.diffusion.schedule import CLEAN, Schedule
-from comfyui_inbetween.models.diffusion.solver import invert, sample, seeded
+from comfyui_inbetween.models.diffusion.solver import at_first, invert, sample, seeded
 
 SCHEDULE = Schedule()
 MEAN, SPREAD = 0.4, 0.8
@@ -60,6 +60,14 @@ def test_full_rescale_gives_v_the_conditional_spread(timestep, scale):
     assert torch.allclose(*spreads, rtol=1e-3)
     plain = guide(x, level, positive, negative, scale, 0)
     assert torch.allclose(plain, negative + scale * (positive - negative), atol=1e-3)
+
+
+@pytest.mark.parametrize(("share", "early"), [(0, 0), (0.65, 8), (0.85, 10), (1, 12)])
+def test_the_costly_denoiser_serves_its_share_of_the_steps(share, early):
+    used, levels = [], SCHEDULE.levels(12)
+    denoise = at_first(lambda x, _: used.append(1) or x, lambda x, _: used.append(0) or x, share, levels)
+    sample(denoise, torch.zeros(1), levels)
+    assert used == [1] * early + [0] * (12 - early)
 
 
 def test_a_nan_names_the_stage():
