@@ -1,27 +1,27 @@
 """The whole job, from images to frames: which stages run, and in what order."""
 
-import hashlib
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .clips.fit import Size, cover, flatten, resize, same_area, size_of
+from .clips.finish import finish, gathered
+from .clips.fit import Size, fitted, flatten, resize, same_area
+from .clips.pace import nearest
 from .errors import InbetweenError, finite
+from .memory import REMEMBERED, Memory
 from .models.diffusion.backbone import Backbone, Encoders, Patch, Profile, picture
-from .models.diffusion.conditions import Condition, Text
+from .models.diffusion.conditions import Condition, Picture, Text
 from .models.diffusion.guidance import guided
-from .models.diffusion.solver import Denoiser, Draw, sample, seeded
+from .models.diffusion.solver import Denoiser, Draw, at_first, sample, seeded
 from .models.egoin.frame_text import MIXING, Mixing
 from .models.egoin.frame_weights import SOFTNESS
 from .models.egoin.local_vlm import LocalVlm
-from .models.egoin.plan import Plan
 from .models.egoin.plan_conditions import plan_text
-from .models.egoin.plan_features import PlanFeatures
 from .models.egoin.planner import make_plan
 from .models.egoin.teacher_forcing import plan_features
 from .models.egoin.transition_conditioning import TUNED
@@ -33,27 +33,19 @@ from .models.vtg.inversion import Inversion, invert_endpoint
 from .models.vtg.lora import Fitting, fit_lora
 from .models.vtg.noise import SlerpNoise
 from .models.vtg.rotation import rotation
-from .models.vtg.slerp import slerp_text
+from .models.vtg.slerp import TEXT_RANGE, slerp, slerp_text
 from .models.weights_file import Weights
-from .presets import FRAMES, MAX_FRAMES, Settings
+from .presets import FRAMES, Settings
 from .progress import Track, silent
+from .request import Request, require_work_size
+from .windows import Span, Window, coarse_to_fine
 
-MAX_PIXELS = 8192 * 8192
-MAX_WORK_PIXELS = 1280 * 1280
-REMEMBERED = 16
+HIGHEST_FPS = 30
+"""The most that the model's frame-rate input was trained on."""
 GREY = torch.full((1, 224, 224, 3), 0.5)
 """The image that guidance pushes away from."""
-Result = TypeVar("Result")
-
-
-def require_work_size(size: Size) -> Size:
-    width, height = size
-    if width % 8 or height % 8 or width * height > MAX_WORK_PIXELS:
-        raise InbetweenError(
-            f"The model can't work at {width}x{height}. Give sides in multiples of 8, and at most "
-            f"{MAX_WORK_PIXELS:,} pixels. In ComfyUI, Fit Images does that."
-        )
-    return size
+Script = Callable[[Span], Text]
+"""A segment's text, for any part of it."""
 
 
 def work_size_for(profile: Profile, size: Size, asked: Size | None) -> Size:
@@ -61,67 +53,19 @@ def work_size_for(profile: Profile, size: Size, asked: Size | None) -> Size:
 
 
 @dataclass(frozen=True)
-class Request:
-    images: Sequence[Tensor]
-    """Each (H, W, C) in [0, 1]."""
-    prompts: Sequence[str] = ()
-    """None, one for the whole clip, or one per image."""
-    frames: int = FRAMES
-    """Of each segment, with both of its ends."""
-    seed: int = 0
-    size: Size | None = None
-    work_size: Size | None = None
-    loop: bool = False
-    raw: bool = False
-    plan: Plan | None = None
-    plan_features: PlanFeatures | None = None
-    conditioning: Weights | None = None
-    """A trained Transition Conditioning module, which needs the plan and its features."""
-    backward: Weights | None = None
-    """Tuned backward weights."""
-
-    def __post_init__(self) -> None:
-        if len(self.images) < 2:
-            raise InbetweenError("A transition needs two images or more.")
-        if len(self.prompts) not in (0, 1, len(self.images)):
-            raise InbetweenError(
-                f"There are {len(self.images)} images and {len(self.prompts)} prompts. "
-                "Give one prompt for the whole clip, or one for each image."
-            )
-        if not 2 <= self.frames <= MAX_FRAMES:
-            raise InbetweenError(f"A segment can't have {self.frames} frames. Ask for 2 to {MAX_FRAMES}.")
-        width, height = self.output_size
-        if width * height > MAX_PIXELS:
-            raise InbetweenError(f"The size {width}x{height} is over {MAX_PIXELS:,} pixels. Give a smaller one.")
-        if self.work_size:
-            require_work_size(self.work_size)
-
-    @property
-    def timeline(self) -> int:
-        """The frames from the first image to the last, or in a loop back to the first."""
-        return (self.frames - 1) * len(self.pairs) + 1
-
-    @property
-    def output_size(self) -> Size:
-        return self.size or size_of(self.images[0])
-
-    @property
-    def pairs(self) -> list[tuple[int, int]]:
-        """The images at the ends of each segment."""
-        count = len(self.images)
-        return [(index, (index + 1) % count) for index in range(count if self.loop else count - 1)]
-
-    @property
-    def captions(self) -> list[str]:
-        return [*self.prompts] if len(self.prompts) > 1 else ["".join(self.prompts)] * len(self.images)
+class _Segment:
+    frames: int
+    """Of each of its windows."""
+    script: Script
+    loras: tuple[Weights | None, Weights | None]
+    inversions: tuple[Inversion | None, Inversion | None]
 
 
 def planned(request: Request, vlm: Vlm) -> Request:
     """The request with a plan, written by the VLM if it has none, and the features that a trained module needs."""
     if request.conditioning and not isinstance(vlm, LocalVlm):
         raise InbetweenError("A trained conditioning module reads a VLM's hidden states. Choose a local VLM.")
-    if not request.plan and (len(request.images) > 2 or request.loop):
-        raise InbetweenError("The planner plans from one image to one other. For more, give a plan of your own.")
+    request.require_plannable()
     first, last = (flatten(request.images[index]) for index in (0, request.pairs[-1][1]))
     plan = request.plan or make_plan(vlm, first, last, ", then ".join(filter(None, request.prompts)))
     features = plan_features(cast(LocalVlm, vlm), first, last, plan) if request.conditioning else None
@@ -133,93 +77,97 @@ class Pipeline:
     backbone: Backbone
     encoders: Encoders
     track: Track = silent
-    memory: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
-    """The latest LoRAs and inversions, by content. It must only ever serve one backbone."""
+    memory: Memory = field(default_factory=Memory)
+    """Encodings, LoRAs and inversions, so that a new seed only samples again."""
 
-    @torch.no_grad()
     def generate(self, request: Request, settings: Settings) -> Tensor:
         """The clip (T, H, W, 3), on the CPU."""
+        return gathered(self.stream(request, settings), request.length, request.output_size)
+
+    @torch.no_grad()
+    def stream(self, request: Request, settings: Settings) -> Iterator[Tensor]:
+        """The clip's frames (H, W, 3), one at a time. Only one segment is held, at the work size."""
         for weights in filter(None, (request.backward, request.conditioning)):
             weights.require_base(self.backbone.profile.identity)
         if request.conditioning and (split := request.conditioning.split(TUNED))[0]:
-            tuned = Pipeline(self.backbone.with_weights(split[0]), self.encoders, self.track)
-            return tuned.generate(replace(request, conditioning=split[1]), settings)
+            tuned = replace(self, backbone=self.backbone.with_weights(split[0]), memory=Memory())
+            yield from tuned.stream(replace(request, conditioning=split[1]), settings)
+            return
         size = request.output_size
         work_size = work_size_for(self.backbone.profile, size, request.work_size)
-        keyframes = [cover(flatten(image.float())[None], size) for image in request.images]
+        keyframe = partial(fitted, size=size, fit=request.fit)
+        # The model does best at the length that it was trained on, so a shorter clip is picked from one of those.
+        windows = [min(length, FRAMES) if request.raw or length == 2 else FRAMES for length in request.lengths]
 
-        # All the encoding comes first, so that the encoders and the backbone need not share the device.
-        encode = cache(self.encoders.text)
-        pictures = [picture(self.encoders, resize(keyframe, work_size)) for keyframe in keyframes]
-        grey = self.encoders.features(GREY)
+        # The encoding comes first, so that the encoders and the backbone need not share the device.
+        self.memory.room, encode = REMEMBERED + 4 * len(request.images), self._text
+        pictures = [self._picture(resize(keyframe(image)[None], work_size)) for image in request.images]
+        grey = self.memory.once([], "grey", partial(self.encoders.features, GREY))
         ends = [Endpoint(each, encode(caption)) for each, caption in zip(pictures, request.captions, strict=True)]
-        texts, empty = self._texts(request, settings, ends, encode), encode("")
+        scripts, negative = _scripts(request, settings, ends, windows, encode), (encode(""), grey)
 
         loras = [self._lora(end, settings) for end in ends]
         inversions = [self._inversion(end, lora, settings) for end, lora in zip(ends, loras, strict=True)]
-        draw, latents = seeded(request.seed), []
-        for (a, b), text in zip(request.pairs, texts, strict=True):
-            positive = Condition(pictures[a], pictures[b], text, request.frames, settings.fps)
-            first, last = loras[a], loras[b]
-            patches = [LoraBlend.between(first, last, torch.linspace(0, 1, request.frames))] if first and last else []
-            denoise = self._denoiser(positive, positive.negative(empty, grey), patches, request.backward, settings)
-            latents.append(self._sample(denoise, positive, (inversions[a], inversions[b]), draw, settings))
+        draw = seeded(request.seed)
+        for index, ((a, b), length) in enumerate(zip(request.pairs, request.lengths, strict=True)):
+            segment = _Segment(windows[index], scripts[index], (loras[a], loras[b]), (inversions[a], inversions[b]))
+            window = partial(self._window, request, settings, segment, negative, draw)
+            clip, moments = coarse_to_fine(window, (pictures[a], pictures[b]), length - 1, not request.raw)
+            times = np.array(moments)
+            if request.raw:
+                picks = np.searchsorted(times, nearest(times, np.linspace(0, 1, length)))
+                frames: Iterator[Tensor] = (resize(each[None], size)[0] for each in [clip[pick] for pick in picks])
+            else:
+                first, last, holds = keyframe(request.images[a]), keyframe(request.images[b]), request.holds(index)
+                frames = finish(clip, first, last, length, request.pacing, holds, times, track=self.track)
+            del clip
+            closes = index == len(windows) - 1 and not request.loop
+            yield from (frame for number, frame in enumerate(frames, 1) if number < length or closes)
 
-        segments = []
-        for latent, (a, b) in zip(latents, request.pairs, strict=True):
-            frames = resize(finite(self.encoders.decode(latent[0].transpose(0, 1)), "Decoding").cpu(), size)
-            if not request.raw:
-                frames[0], frames[-1] = keyframes[a][0], keyframes[b][0]
-            segments.append(frames)
-        return torch.cat([*(frames[:-1] for frames in segments), *([] if request.loop else [segments[-1][-1:]])])
+    def _window(
+        self,
+        request: Request,
+        settings: Settings,
+        segment: _Segment,
+        negative: tuple[Text, Tensor],
+        draw: Draw,
+        first: Picture,
+        last: Picture,
+        span: Span,
+    ) -> Window:
+        fps = round(settings.fps / request.motion / (span[1] - span[0]))
+        fps = max(1, min(fps, max(HIGHEST_FPS, settings.fps)))
+        positive = Condition(first, last, segment.script(span), segment.frames, fps)
+        (lora_a, lora_b), (a, b) = segment.loras, segment.inversions
+        shares = torch.linspace(*span, segment.frames)
+        patches = [LoraBlend.between(lora_a, lora_b, shares)] if lora_a and lora_b else []
+        if a and b and span != (0, 1):
+            a, b = [replace(a, path=slerp(a.path, b.path, time, (2, 4, 5))) for time in span]
+        denoise = self._denoiser(positive, positive.negative(*negative), patches, request.backward, settings)
+        latents = self._sample(denoise, positive, (a, b), draw, settings)[0].transpose(0, 1)
+        pixels = finite(self.encoders.decode(latents), "Decoding").cpu()
+        # An inner end keeps its latent, since another trip through the VAE would blur it.
+        return Window([*pixels], lambda index: Picture(latents[[index]], self.encoders.features(pixels[[index]])))
 
-    def _texts(
-        self, request: Request, settings: Settings, ends: list[Endpoint], encode: Callable[[str], Text]
-    ) -> list[Text]:
-        """The text of each segment. A plan is laid over the whole clip."""
-        if plan := request.plan:
-            whole = plan_text(
-                plan,
-                [encode(step.text) for step in plan.steps],
-                (ends[0].picture, ends[request.pairs[-1][1]].picture),
-                request.timeline,
-                SOFTNESS if settings.softness is None else settings.softness,
-                cast(Mixing, settings.mixing or MIXING),
-                request.conditioning,
-                request.plan_features,
-            )
-            starts = range(0, request.timeline - 1, request.frames - 1)
-            return [whole.window(slice(start, start + request.frames)) for start in starts]
-        if settings.text_slerp:
-            return [slerp_text(ends[a].caption, ends[b].caption, request.frames) for a, b in request.pairs]
-        captions = (dict.fromkeys(filter(None, (request.captions[end] for end in pair))) for pair in request.pairs)
-        return [encode(", then ".join(distinct)) for distinct in captions]
+    def _text(self, prompt: str) -> Text:
+        return self.memory.once([], ("text", prompt), partial(self.encoders.text, prompt))
+
+    def _picture(self, pixels: Tensor) -> Picture:
+        return self.memory.once([pixels], "picture", partial(picture, self.encoders, pixels))
 
     def _lora(self, end: Endpoint, settings: Settings) -> Weights | None:
         if not settings.lora_steps:
             return None
         fitting = Fitting(settings.lora_steps, rate=settings.lora_rate, frames=settings.still_frames)
-        return self.once(end.tensors, fitting, lambda: fit_lora(self.backbone, end, fitting, self.track))
+        return self.memory.once(end.tensors, fitting, lambda: fit_lora(self.backbone, end, fitting, self.track))
 
     def _inversion(self, end: Endpoint, lora: Weights | None, settings: Settings) -> Inversion | None:
         steps, frames = settings.inversion_steps, settings.still_frames
         if not (steps and settings.noise_strength):
             return None
         how = (steps, frames, lora and tuple(lora.settings.items()))
-        return self.once(
-            end.tensors,
-            how,
-            lambda: invert_endpoint(self.backbone, end, steps, lora, frames, track=self.track),
-        )
-
-    def once(self, tensors: Sequence[Tensor], how: object, make: Callable[[], Result]) -> Result:
-        """What `make` gives, or gave before for the same tensors and settings."""
-        digests = (hashlib.sha256(tensor.float().cpu().contiguous().numpy().data).digest() for tensor in tensors)
-        key = (*digests, *(tensor.shape for tensor in tensors), how)
-        self.memory[key] = self.memory.pop(key) if key in self.memory else make()
-        while len(self.memory) > REMEMBERED:
-            self.memory.popitem(last=False)
-        return self.memory[key]
+        invert = partial(invert_endpoint, self.backbone, end, steps, lora, frames, track=self.track)
+        return self.memory.once(end.tensors, how, invert)
 
     def _denoiser(
         self,
@@ -230,15 +178,20 @@ class Pipeline:
         settings: Settings,
     ) -> Denoiser:
         scale = self.backbone.profile.guidance if settings.guidance is None else settings.guidance
+        levels = self.backbone.schedule.levels(settings.steps)
+
+        def direction(pushed: Denoiser, away: Denoiser) -> Denoiser:
+            return at_first(guided(pushed, away, scale), pushed, settings.guided_share, levels)
+
         if not settings.backward_share:
-            return guided(self.backbone.denoiser(positive, patches), self.backbone.denoiser(negative, patches), scale)
+            return direction(self.backbone.denoiser(positive, patches), self.backbone.denoiser(negative, patches))
         forward, backward = [], []
         for condition in (positive, negative):
             twins: Sequence[Patch] = rotation(tuned) if tuned else ()
             forward.append(self.backbone.denoiser(condition, [*patches, *twins[:1]]))
             backward.append(self.backbone.denoiser(condition, [*patches, *twins[1:]], backwards=True))
-        there, back = (guided(pushed, away, scale) for pushed, away in (forward, backward))
-        return bidirectional(there, back, settings.backward_share)
+        there, back = direction(*forward), direction(*backward)
+        return at_first(bidirectional(there, back, settings.backward_share), there, settings.fused_share, levels)
 
     def _sample(
         self,
@@ -251,5 +204,43 @@ class Pipeline:
         x, steer, (first, last) = draw(condition.ends()).to(self.backbone.device), None, inversions
         if first and last:
             noise = SlerpNoise(first, last, settings.noise_strength, settings.injection)
-            x, steer = noise.start(x), noise.steer
+            x, steer = noise.start(x), partial(noise.steer, x)
         return sample(denoise, x, self.backbone.schedule.levels(settings.steps), settings.eta, draw, steer, self.track)
+
+
+def _scripts(
+    request: Request, settings: Settings, ends: list[Endpoint], windows: list[int], encode: Callable[[str], Text]
+) -> list[Script]:
+    """The text of each segment. A plan is laid over the whole clip."""
+    if plan := request.plan:
+        steps = sum(max(each) - 1 for each in zip(request.lengths, windows, strict=True))
+        whole = plan_text(
+            plan,
+            [encode(step.text) for step in plan.steps],
+            (ends[0].picture, ends[request.pairs[-1][1]].picture),
+            steps + 1,
+            SOFTNESS if settings.softness is None else settings.softness,
+            cast(Mixing, settings.mixing or MIXING),
+            request.conditioning,
+            request.plan_features,
+        )
+
+        def part(segment: Span, frames: int, span: Span) -> Text:
+            times = torch.linspace(*_within(segment, span), frames)
+            return whole.window(cast(slice, (times * steps).round().long().tolist()))
+
+        return [partial(part, *each) for each in zip(request.spans, windows, strict=True)]
+
+    def script(pair: tuple[int, int], frames: int, prompt: str) -> Script:
+        first, last = (ends[end].caption for end in pair)
+        if settings.text_slerp and not prompt:
+            return lambda span: slerp_text(first, last, frames, _within(TEXT_RANGE, span))
+        text = encode(prompt or ", then ".join(dict.fromkeys(filter(None, (request.captions[end] for end in pair)))))
+        return lambda span: text
+
+    return [*map(script, request.pairs, windows, request.segment_prompts or [""] * len(windows))]
+
+
+def _within(outer: Span, inner: Span) -> Span:
+    start, stop = ((1 - time) * outer[0] + time * outer[1] for time in inner)
+    return start, stop

@@ -8,7 +8,14 @@ VTG_TASKS = ("morph", "blend", "motion", "scene")
 TASKS = ("plain", *VTG_TASKS, "action")
 FRAMES = 16
 MAX_FRAMES = 256
-"""Of one segment."""
+"""Of one pass through the model."""
+MAX_SEGMENT = 1000
+"""The frames from one keyframe to the next."""
+MAX_LENGTH = 10_000
+MAX_KEYFRAMES = 256
+FITS = ("crop", "pad", "stretch")
+PACINGS = ("even", "ease-in", "ease-out", "ease-in-out", "off")
+MOTION_RANGE = (0.2, 2.5)
 MAX_STEPS = 1000
 MAX_SEED = 2**64 - 1
 
@@ -30,6 +37,9 @@ class Settings:
     still_frames: int = 4
     text_slerp: bool = False
     backward_share: float = 0.0
+    guided_share: float = 1.0
+    fused_share: float = 1.0
+    """The shares of the steps, from the first, that get guidance and the backward pass."""
     softness: float | None = None
     mixing: str | None = None
     """Of a plan. None is the default, or what a trained module records."""
@@ -38,8 +48,10 @@ class Settings:
 _PAPER_VTG = Settings(eta=0, inversion_steps=50, lora_steps=200, text_slerp=True, backward_share=0.5)
 PRESETS = {  # for the backbone alone, and for VTG's tasks
     "fast": (
-        Settings(steps=12),
-        replace(_PAPER_VTG, steps=12, inversion_steps=10, injection=0, lora_steps=40),
+        Settings(steps=12, guided_share=0.85),
+        replace(
+            _PAPER_VTG, steps=12, inversion_steps=10, injection=0, lora_steps=40, guided_share=0.85, fused_share=0.65
+        ),
     ),
     "paper": (Settings(), _PAPER_VTG),
 }

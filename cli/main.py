@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InbetweenError
-from . import curate, demo, evaluate, generate, import_, plan, train
+from . import batch, curate, demo, evaluate, generate, import_, join, plan, settings, train
 
-COMMANDS = (generate, demo, train, plan, import_, curate, evaluate)
+COMMANDS = (generate, batch, join, settings, demo, train, plan, import_, curate, evaluate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,3 +42,16 @@ def cover(clip: Tensor, size: Size) -> Tensor:
     kept_width, kept_height = (max(1, round(side * zoom)) for side in size)
     left, top = (width - kept_width) // 2, (height - kept_height) // 2
     return resize(clip[:, top : top + kept_height, left : left + kept_width], size)
+
+
+def pad(clip: Tensor, size: Size) -> Tensor:
+    """(T, H, W, 3) scaled to lie within `size`, between black bars."""
+    zoom = min(whole / side for whole, side in zip(size, size_of(clip), strict=True))
+    width, height = (max(1, round(side * zoom)) for side in size_of(clip))
+    across, down = size[0] - width, size[1] - height
+    return F.pad(resize(clip, (width, height)), (0, 0, across // 2, across - across // 2, down // 2, down - down // 2))
+
+
+def fitted(picture: Tensor, size: Size, fit: str = "crop") -> Tensor:
+    """Any (H, W, C) as RGB at `size`, on the CPU. `fit` is crop, pad or stretch."""
+    return {"crop": cover, "pad": pad, "stretch": resize}[fit](flatten(picture.cpu().float())[None], size)[0]

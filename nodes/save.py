@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import folder_paths
 from comfy.cli_args import args
@@ -33,12 +34,19 @@ class InbetweenSaveClip(io.ComfyNode):
     @classmethod
     def execute(cls, frames: Tensor, frame_rate: float, filename_prefix: str) -> io.NodeOutput:
         path = output_file(filename_prefix, ".mp4")
-        graph = {} if args.disable_metadata else {"prompt": cls.hidden.prompt, **(cls.hidden.extra_pnginfo or {})}
-        write_clip(flatten(frames), path, frame_rate, {key: json.dumps(value) for key, value in graph.items()})
-        subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
-        return io.NodeOutput(
-            ui=ui.PreviewVideo([ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)])
-        )
+        write_clip(map(flatten, frames), path, frame_rate, workflow_tags(cls.hidden))
+        return io.NodeOutput(ui=player(path))
+
+
+def workflow_tags(hidden: Any) -> dict[str, str]:
+    graph = {} if args.disable_metadata else {"prompt": hidden.prompt, **(hidden.extra_pnginfo or {})}
+    return {key: json.dumps(value) for key, value in graph.items()}
+
+
+def player(path: Path) -> Any:
+    """Shows a video of the output folder in its node."""
+    subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
+    return ui.PreviewVideo([ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)])
 
 
 NODES = [InbetweenSaveClip]

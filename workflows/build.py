@@ -33,11 +33,46 @@ def pictures(graph: Graph, titles: tuple[str, ...] = ("First image", "Last image
     return [graph.add("Load", "LoadImage", title, image="example.png") for title in titles]
 
 
-def one_node(graph: Graph, model: Node, **inputs: Any) -> Node:
-    parts = {"model": model[0], "clip": model[1], "clip_vision": model[2], "vae": model[3]}
-    clip = graph.add("Generate", "InbetweenTransition", **parts | inputs)
-    graph.add("Save", "InbetweenSaveClip", frames=clip[0])
+def parts(model: Node) -> dict[str, Any]:
+    return {"model": model[0], "clip": model[1], "clip_vision": model[2], "vae": model[3]}
+
+
+def one_node(graph: Graph, model: Node, kind: str = "InbetweenTransition", **inputs: Any) -> Node:
+    clip = graph.add("Generate", kind, **parts(model) | inputs)
+    graph.add("Save", "InbetweenSaveClip", frames=clip[0], frame_rate=clip[1])
     return clip
+
+
+def keyframes(loop: bool, info: Info) -> Graph:
+    note = (
+        "A loop through any number of images. The last keyframe's segment leads back to the first."
+        if loop
+        else "One clip through any number of images."
+    )
+    note += (
+        "\n\nPick the images. In each **Keyframe**, say what happens on the way to the next, and for how long. "
+        "For one more image, copy a Keyframe and chain it through **previous**."
+    )
+    graph = Graph(info, note + SET_UP)
+    model, chain = loader(graph), {}
+    for image in pictures(graph, ("Image 1", "Image 2", "Image 3")):
+        chain = {"previous": graph.add("Keyframes", "InbetweenKeyframe", image=image[0], **chain)[0]}
+    one_node(graph, model, "InbetweenKeyframeClip", keyframes=chain["previous"], loop=loop)
+    return graph
+
+
+def join_videos(info: Info) -> Graph:
+    note = (
+        "Pick two videos, say what happens between them, and press Run.\n\nThe result has the first video's size "
+        "and frame rate, and the sound of both."
+    )
+    graph = Graph(info, note + SET_UP)
+    model = loader(graph)
+    first, second = (
+        graph.add("Load", "LoadVideo", f"{each} video", file="example.mp4") for each in ("First", "Second")
+    )
+    graph.add("Join and save", "InbetweenJoinVideos", **parts(model), first_video=first[0], second_video=second[0])
+    return graph
 
 
 def quick_start(info: Info) -> Graph:
@@ -165,6 +200,9 @@ def captions(first: str, last: str) -> dict[str, str]:
 WORKFLOWS: dict[str, Callable[[Info], Graph]] = {
     "demo": demo,
     "quick_start": quick_start,
+    "keyframes": partial(keyframes, False),
+    "loop": partial(keyframes, True),
+    "join_videos": join_videos,
     "vtg_morph": partial(
         vtg, "One object turns into another of its kind.", captions("a photo of a cat", "a photo of a dog")
     ),

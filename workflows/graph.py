@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 WIDTH, GAP, TITLE = 340, 30, 70
 WIDGETS = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO"}
-TALL = {"LoadImage": 260, "InbetweenSaveClip": 330, "InbetweenPreviewPlan": 220, "InbetweenScoreClip": 260}
-"""Room for a node's picture."""
+TALL = {
+    "LoadVideo": 350,
+    "InbetweenJoinVideos": 300,
+    "LoadImage": 260,
+    "InbetweenSaveClip": 330,
+    "InbetweenPreviewPlan": 220,
+    "InbetweenScoreClip": 260,
+    "InbetweenWritePlan": 240,
+    "InbetweenTransition": 100,
+    "InbetweenKeyframeClip": 230,
+    "InbetweenBidirectionalSampler": 230,
+    "SamplerCustomAdvanced": 230,
+}
+"""Room for a node's picture, timeline or live preview."""
 
 
 @dataclass
@@ -59,11 +72,12 @@ class Graph:
             left, top = column * (WIDTH + 2 * GAP), TITLE + 10
             for node in nodes:
                 drawn[node.id]["pos"] = [left, top]
-                top += drawn[node.id]["size"][1] + GAP + 20
-            bounds = [left - 15, 0, WIDTH + 30, top - GAP]
-            groups.append({"id": column, "title": f"{column}. {title}", "bounding": bounds, "color": "#3f789e"})
+                top += drawn[node.id]["size"][1] + 2 * GAP
+            bounds = [left - 15, 0, WIDTH + 30, top - GAP - 15]
+            groups.append({"id": column, "title": f"{column}. {title}", "bounding": bounds, "color": "#6aaee0"})
         note = {"id": len(drawn) + 1, "type": "MarkdownNote", "title": "Start here", "pos": [0, 30]}
-        note |= {"size": [WIDTH, 420], "flags": {}, "order": 0, "mode": 0, "inputs": [], "outputs": []}
+        lines = sum(1 + len(line) // 55 for line in re.sub(r"\(http.*?\)", "", self.note).splitlines())
+        note |= {"size": [WIDTH, 60 + 15 * lines], "flags": {}, "order": 0, "mode": 0, "inputs": [], "outputs": []}
         note |= {"properties": {}, "widgets_values": [self.note]}
         return {
             "version": 0.4,
@@ -73,7 +87,7 @@ class Graph:
             "links": links,
             "groups": groups,
             "config": {},
-            "extra": {},
+            "extra": {"ds": {"scale": 0.8, "offset": [100, 90]}, "inbetween_first_view": True},  # see first_view.js
         }
 
     def _specs(self, kind: str) -> dict[str, list[Any]]:
@@ -91,6 +105,7 @@ class Graph:
                 values.append(_default(kind, options) if linked else value)
                 values += ["fixed"] * bool(options.get("control_after_generate"))
                 values += ["image"] * bool(options.get("image_upload"))
+                values += ["image"] * bool(options.get("video_upload"))
                 height += 90 if options.get("multiline") else 0
                 socket["widget"] = {"name": name}
             if linked:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -31,9 +32,12 @@ def test_the_defaults_give_16_frames_between_the_users_own_pixels(generate, phot
     assert (clip[-1] - cover(read_image(photographs / "coffee.png")[None], (151, 100))).abs().max() < 0.003
 
 
-@pytest.mark.parametrize(("options", "count"), [((), 7), (("--loop",), 9)])
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [(("--frames", 4, "--frames", 3), 6), (("--frames", 4, "--loop"), 9), (("--seconds", 0.5, "--frame-rate", 7), 7)],
+)
 def test_each_keyframe_comes_once(generate, tmp_path, options, count):
-    assert generate("--frames", 4, "--size", "30x20", *options, images=("cat", "coffee", "rocket")) == 0
+    assert generate("--size", "30x20", *options, images=("cat", "coffee", "rocket")) == 0
     clip = read_clip(tmp_path / "out")
     assert clip.shape == (count, 20, 30, 3) and len(clip.unique(dim=0)) == count
 
@@ -42,6 +46,13 @@ def test_each_keyframe_comes_once(generate, tmp_path, options, count):
     ("options", "changes", "message"),
     [
         (["--prompt", "a"] * 5, {}, "2 images and 5 prompts"),
+        (["--prompt", "a"] * 5, {"images": ("cat", "coffee", "rocket")}, "3 images and 5 prompts"),
+        (["--frames", 4] * 3, {}, "1 segment(s), and there are 3 lengths"),
+        (["--segment-prompt", "a"] * 2, {}, "2 segment prompts"),
+        (["--seconds", 200], {}, "can't have 1600 frames"),
+        (["--frames", 1000], {"images": ("cat", "coffee") * 6}, "at most 10000"),
+        (["--task", "action", "--loop"], {}, "give a plan of your own"),
+        (["--frame-rate", 60], {"output": "out.gif"}, "over 50 frames a second"),
         (["--work-size", "30x20"], {}, "multiples of 8"),
         (["--size", "90000x90000"], {}, "Give a smaller one"),
         (["--model", "nowhere.ckpt"], {}, "no file at nowhere.ckpt"),
@@ -76,21 +87,33 @@ def test_the_module_runs_and_its_help_needs_no_torch(tmp_path):
     assert "--work-size" in result.stdout and " torch\n" not in result.stderr
 
 
+def test_the_record_names_no_folder_and_is_enough_to_repeat_the_clip(generate, tmp_path, capsys):
+    assert generate("--frames", 3, "--seed", 9, "--prompt", "=é; a cat", "--size", "24x16", "--raw") == 0
+    assert main(["settings", str(tmp_path / "out")]) == 0
+    asked = json.loads(shown := capsys.readouterr().out)["asked"]
+    assert str(tmp_path.parent) not in shown and asked["prompt"] == ["=é; a cat"]
+    again = ["--frames", *asked["frames"], "--seed", asked["seed"], "--prompt", *asked["prompt"], "--raw"]
+    assert generate(*again, "--size", "x".join(map(str, asked["size"])), output="again") == 0
+    assert torch.equal(read_clip(tmp_path / "out"), read_clip(tmp_path / "again"))
+
+
 def test_the_paper_preset_is_as_published():
     assert settings_for("plain", "paper") == Settings(steps=50, eta=1, fps=5)
     morph = settings_for("morph", "paper")
     assert (morph.steps, morph.eta, morph.lora_steps, morph.backward_share) == (50, 0, 200, 0.5)
 
 
-def test_a_new_seed_fits_and_inverts_nothing_and_inputs_are_unchanged(small_pipeline, photographs):
+def test_a_new_seed_or_pacing_fits_and_inverts_nothing_and_inputs_are_unchanged(small_pipeline, photographs):
     stages, images = [], [read_image(photographs / f"{name}.png") for name in ("cat", "coffee")]
     pipeline = Pipeline(
         small_pipeline.backbone, small_pipeline.encoders, lambda items, label: stages.append(label) or items
     )
     before, settings = [image.clone() for image in images], settings_for("morph", noise_strength=0.5, **BRIEF)
     clips = [
-        pipeline.generate(Request(images, ["a", "b"], 3, seed, (24, 16), (24, 16)), settings) for seed in (0, 1, 0)
+        pipeline.generate(Request(images, ["a", "b"], 3, seed, (24, 16), (24, 16), pacing=pacing), settings)
+        for seed, pacing in ((0, "even"), (1, "ease-in"), (0, "even"))
     ]
+    stages = [stage for stage in stages if stage not in {"Measuring motion", "Pacing", "Finishing"}]
     assert stages == ["Fitting a LoRA"] * 2 + ["Inverting"] * 2 + ["Sampling"] * 3
     assert torch.equal(clips[0], clips[2]) and not torch.equal(clips[0], clips[1])
     assert all(map(torch.equal, images, before))

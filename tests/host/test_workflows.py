@@ -9,20 +9,25 @@ import av
 import pytest
 
 from comfyui_inbetween.clips.read import read_clip
-from support.graphs import WORKFLOWS, nodes_of, shipped, small
+from support.footage import write_video
+from support.graphs import SMALL, WORKFLOWS, nodes_of, shipped, small
 from support.server import ROOT
 
 NAMES = sorted(path.stem for path in WORKFLOWS.glob("*.json"))
+LENGTHS = {"keyframes": 31, "loop": 45, "join_videos": 10 + 14 + 10}
+BRIEF = SMALL["InbetweenTransition"]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_runs_to_a_playable_video(server, name, request):
-    graph = shipped(name) if name == "demo" else small(name)
+    graph = shipped(name) if name == "demo" else small(name, InbetweenKeyframeClip=BRIEF, InbetweenJoinVideos=BRIEF)
+    for number, loader in enumerate(nodes_of(graph, "LoadVideo")):
+        loader["file"] = write_video(server.base / f"input/{number}.mp4", 10, first=100 * number).name
     for planner in nodes_of(graph, "InbetweenTransitionPlanner"):
         planner["vlm"] = request.getfixturevalue("server_vlm")
     [video] = server.saved(server.run(graph))
     clip = read_clip(video)
-    assert len(clip) == 16 and clip.std(0).mean() > 0.005
+    assert len(clip) == LENGTHS.get(name, 16) and clip.std(0).mean() > 0.005
     with av.open(video) as file:
         assert json.loads(file.metadata["prompt"]).keys() == graph.keys()
 
