@@ -21,9 +21,11 @@ from ...models.diffusion.backbone import Profile
 from ...models.diffusion.guidance import guide
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
-from ...models.dynamicrafter.checkpoint import Checkpoint
+from ...models.dynamicrafter.checkpoint import VAE, Checkpoint
 from ...models.dynamicrafter.layers import Factory
 from ...models.dynamicrafter.network import Network, read_network
+from ...models.dynamicrafter.vae import small_vae
+from ..previews import contact_sheet, fit_colours
 from .conditioning import KEY, PATCHES, Pass, pass_of
 from .sigmas import SCHEDULE, ModelSampling, alpha_at, level_at
 
@@ -43,7 +45,7 @@ class LatentFormat(comfy.latent_formats.SD15):
 
     def __init__(self) -> None:
         super().__init__()
-        self.taesd_decoder_name = None
+        self.taesd_decoder_name, self.latent_rgb_factors_reshape = None, contact_sheet
 
 
 class Config(comfy.supported_models_base.BASE):
@@ -113,6 +115,8 @@ def host_model(checkpoint: Checkpoint, path: Path, disable_dynamic: bool = False
     dtype = manage.unet_dtype(device, count, config.supported_inference_dtypes, weights["out.2.weight"].dtype)
     config.set_inference_dtype(dtype, manage.unet_manual_cast(dtype, device, config.supported_inference_dtypes))
     model = HostModel(like, checkpoint.profile, config, offload)
+    if vae := small_vae(checkpoint.part(VAE, "VAE")):
+        fit_colours(model.latent_format, vae)
     kind = comfy.model_patcher.ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
     patcher = kind(model, load_device=device, offload_device=offload)
     model.load_model_weights(weights, assign=patcher.is_dynamic())
