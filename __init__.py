@@ -2,6 +2,8 @@
 
 from typing import Any
 
+WEB_DIRECTORY = "web"
+
 
 async def comfy_entrypoint() -> Any:
     """Called by ComfyUI. The import waits until now, so that the package also works without the host."""

@@ -5,7 +5,10 @@ from comfy_api.latest import ComfyExtension, io
 from . import (
     conditioning,
     demo,
+    finish,
     frame_conditions,
+    join,
+    keyframes,
     loaders,
     loras,
     noise,
@@ -14,12 +17,18 @@ from . import (
     samplers,
     save,
     score,
+    timeline,
     transition,
+    wan_settings,
 )
 
 MODULES = (
     transition,
+    keyframes,
+    join,
+    finish,
     loaders,
+    wan_settings,
     conditioning,
     noise,
     loras,
@@ -34,5 +43,8 @@ MODULES = (
 
 
 class InbetweenExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        timeline.add_route()
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [node for module in MODULES for node in module.NODES]

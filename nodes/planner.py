@@ -9,6 +9,7 @@ from ..clips.fit import flatten
 from ..errors import InbetweenError
 from ..models.egoin.endpoint import EndpointVlm
 from ..models.egoin.plan import MAX_STEPS, Plan
+from ..models.egoin.plan_features import PlanFeatures
 from ..models.egoin.plan_lines import to_lines
 from ..models.egoin.planner import check_request, make_plan
 from ..models.egoin.teacher_forcing import plan_features
@@ -24,6 +25,12 @@ def _image_inputs() -> list[io.Input]:
         io.Image.Input("first_image", tooltip="The clip's first frame. Of a batch, the first is used."),
         io.Image.Input("last_image", tooltip="The clip's last frame. Of a batch, the last is used."),
     ]
+
+
+def _planned(plan: Plan, features: PlanFeatures | None) -> io.NodeOutput:
+    """The page gets the text too, for Write Plan to take over."""
+    text = to_lines(plan)
+    return io.NodeOutput(plan, features, text, ui={"plan": [text]})
 
 
 class InbetweenTransitionPlanner(io.ComfyNode):
@@ -59,6 +66,7 @@ class InbetweenTransitionPlanner(io.ComfyNode):
                 io.String.Input(
                     "endpoint_model",
                     default="",
+                    advanced=True,
                     tooltip="With `endpoint` as the VLM: its name for the model, such as qwen2.5vl:7b.",
                 ),
             ],
@@ -95,10 +103,10 @@ class InbetweenTransitionPlanner(io.ComfyNode):
             if planner_weights != NONE:
                 raise InbetweenError("An endpoint can't use planner weights. Choose a local VLM, or no weights.")
             plan = make_plan(EndpointVlm(endpoint_model, track), first, last, instruction, steps, plan_seed)
-            return io.NodeOutput(plan, None, to_lines(plan))
+            return _planned(plan, None)
         with loaded_vlm(vlm, four_bit, planner_weights) as model:
             plan = make_plan(model, first, last, instruction, steps, plan_seed)
-            return io.NodeOutput(plan, plan_features(model, first, last, plan), to_lines(plan))
+            return _planned(plan, plan_features(model, first, last, plan))
 
 
 class InbetweenPlanFeatures(io.ComfyNode):

@@ -7,20 +7,23 @@ import folder_paths
 from comfy_api.latest import io, ui
 
 from ..errors import InbetweenError
+from ..files import stamp
 from ..models.egoin.frame_weights import SOFTNESS
 from ..models.egoin.plan import Plan
 from ..models.egoin.plan_chart import plan_chart
 from ..models.egoin.plan_lines import to_lines
 from ..models.egoin.plan_text import parse_plan, read_plan, write_plan
-from .folders import output_file, stamp
+from .folders import output_file
 from .plan_sockets import PlanSocket
 
 CATEGORY = "Inbetween/plan"
 EXAMPLE = "0-40%: a hand opens the door\n40-100%: the hand puts the box inside"
+LONGEST = 4096
+"""Frames in a clip that a plan is laid over."""
 
 
 def _frames(tooltip: str = "The clip's length. It matters only if the plan gives frame numbers.") -> io.Input:
-    return io.Int.Input("frames", default=16, min=2, max=4096, tooltip=tooltip)
+    return io.Int.Input("frames", default=16, min=2, max=LONGEST, tooltip=tooltip)
 
 
 def _plan_files() -> dict[str, Path]:
@@ -41,7 +44,7 @@ class InbetweenWritePlan(io.ComfyNode):
             node_id="InbetweenWritePlan",
             display_name="Write Plan",
             category=CATEGORY,
-            description="Type the steps of an action, and when each happens.",
+            description="Type the steps of an action, and drag them on a timeline to say when each happens.",
             inputs=[
                 io.String.Input(
                     "text",
@@ -134,7 +137,7 @@ class InbetweenPreviewPlan(io.ComfyNode):
                     "softness",
                     default=SOFTNESS,
                     min=0,
-                    max=2,
+                    max=4,
                     step=0.05,
                     tooltip="How far steps blend. 0 switches at each boundary; 1 is the paper's Gaussian.",
                 ),
