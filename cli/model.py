@@ -12,7 +12,6 @@ from ..progress import Track, terminal
 if TYPE_CHECKING:
     import torch
 
-    from ..models.dynamicrafter.checkpoint import Checkpoint
     from ..pipeline import Pipeline
 
 DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
@@ -26,33 +25,31 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--dtype", choices=DTYPES, help="default: fp32 on a CPU, and fp16 elsewhere")
 
 
-def open_checkpoint(model: str | None, clip: Path | None = None) -> Checkpoint:
-    from ..models.dynamicrafter.checkpoint import DEMO, Checkpoint
-
-    checkpoint = Checkpoint.read(_download() if model is None else DEMO if model == "demo" else Path(model))
-    if clip:
-        checkpoint.add_towers(clip)
-    return checkpoint
-
-
 def open_pipeline(
     model: str | None,
     clip: Path | None = None,
     device: str | None = None,
     dtype: str | None = None,
     track: Track = terminal,
+    cached: bool = False,
 ) -> Pipeline:
     import torch
 
+    from ..memory import Memory
     from ..models.dynamicrafter.backbone import DynamiCrafter
+    from ..models.dynamicrafter.checkpoint import DEMO, Checkpoint
     from ..models.dynamicrafter.encoders import CheckpointEncoders
     from ..pipeline import Pipeline
 
     place = open_device(device)
     precision = getattr(torch, DTYPES[dtype or ("fp32" if place.type == "cpu" else "fp16")])
-    checkpoint = open_checkpoint(model, clip)
+    path = _download() if model is None else DEMO if model == "demo" else Path(model)
+    checkpoint = Checkpoint.read(path)
+    if clip:
+        checkpoint.add_towers(clip)
+    memory = Memory.on_disk(path.absolute(), clip, place, precision) if cached else Memory()
     encoders = CheckpointEncoders.load(checkpoint, place)
-    return Pipeline(DynamiCrafter.load(checkpoint, place, precision), encoders, track)
+    return Pipeline(DynamiCrafter.load(checkpoint, place, precision), encoders, track, memory)
 
 
 def open_device(name: str | None) -> torch.device:

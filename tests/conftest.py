@@ -13,6 +13,13 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Each test starts with nothing cached, and leaves the user's cache alone."""
+    monkeypatch.setenv("INBETWEEN_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def small_checkpoint(tmp_path_factory):
     from safetensors.torch import save_file
@@ -61,6 +68,8 @@ def server(tmp_path_factory, small_checkpoint, photographs):
     shutil.copytree(photographs, base / "input")
     (base / "models/checkpoints").mkdir(parents=True)
     shutil.copy(small_checkpoint, base / "models/checkpoints")
+    (base / "custom_nodes").mkdir()
+    shutil.copy(ROOT / "tests/support/tiny_wan.py", base / "custom_nodes")
     with running(base) as started:
         yield started
 

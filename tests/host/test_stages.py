@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import replace
 
 import pytest
 import requests
@@ -28,6 +29,7 @@ def library(small_pipeline, photographs):
     images = [cover(read_image(photographs / f"{name}.png")[None], (48, 32))[0] for name in ("cat", "coffee")]
 
     def generate(settings, prompts=(), **request):
+        settings = replace(settings, guided_share=1, fused_share=1)  # the stage nodes skip no pass
         return small_pipeline.generate(Request(images, prompts, 4, work_size=(48, 32), raw=True, **request), settings)
 
     return generate
