@@ -35,7 +35,7 @@ class Planning(Objective):
         super().__init__()
         self.vlm, self.seed = vlm, seed
         self.lessons = [(clip, branch) for clip in clips for branch in ("state", "transition")]
-        self.tuning = TransitionVlm(vlm.model, rank, alpha)
+        self.tuning = vlm.tuning = TransitionVlm(vlm.model, rank, alpha)
 
     def example(self, number: int, random: Random) -> Example:
         clip, branch = in_epochs(self.lessons, number, self.seed)
@@ -51,7 +51,7 @@ class Planning(Objective):
         return {"branch": branch, "inputs": self.vlm.inputs(ends_of(clip), prompt, tokens), "length": len(tokens)}
 
     def during(self, batch: Example) -> AbstractContextManager[Any]:
-        return self.tuning[batch["branch"]].attached(self.vlm.model)
+        return self.vlm.branch(batch["branch"])
 
     def forward(self, batch: Example) -> dict[str, Tensor]:
         inputs, length = batch["inputs"], batch["length"]
@@ -61,9 +61,8 @@ class Planning(Objective):
     def optimizers(self, rate: float) -> Sequence[torch.optim.Optimizer]:
         named = dict(self.tuning.named_parameters())
         adapters = [named.pop(name) for name in list(named) if ".adapter." in name]
-        return [
-            torch.optim.AdamW([{"params": adapters, "lr": ADAPTER_SHARE * rate}, {"params": [*named.values()]}], rate)
-        ]
+        groups: list[dict[str, Any]] = [{"params": adapters, "lr": ADAPTER_SHARE * rate}, {"params": [*named.values()]}]
+        return [torch.optim.AdamW(groups, rate)]
 
 
 def _check(clip: Clip) -> None:

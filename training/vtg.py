@@ -81,8 +81,8 @@ class BackwardMotion(Objective):
 
     def optimizers(self, rate: float) -> Sequence[torch.optim.Optimizer]:
         # The projector starts from nothing, so at the tuning rate it would stay random for most of the run.
-        fresh = [{"params": self.projector.parameters(), "lr": max(rate, 1e-3)}] if self.targets else []
-        return [torch.optim.AdamW([{"params": self.tuned}, *fresh], rate)]
+        fresh = [torch.optim.AdamW(self.projector.parameters(), max(rate, 1e-3))] if self.targets else []
+        return [torch.optim.AdamW(self.tuned, rate), *fresh]
 
 
 def train_vtg(

@@ -45,7 +45,9 @@ class Factory:
 
     def __call__(self, kind: str, *args: Any, **options: Any) -> Any:
         layer = getattr(self.layers, kind)
-        return (Linear if layer is nn.Linear else layer)(*args, **options, device=self.device, dtype=self.dtype)
+        if layer is nn.Linear:
+            layer = Linear
+        return layer(*args, **options, device=self.device, dtype=self.dtype)
 
     def group_norm(self, width: int, eps: float = 1e-5) -> nn.Module:
         return self("GroupNorm", self.groups, width, eps=eps)
