@@ -41,7 +41,10 @@ def coarse_to_fine(
     times = np.linspace(*span, gaps + 1).tolist()
     if steps <= gaps:
         return window.frames, times
-    widest = max(1, int(gaps * gaps / steps))
+    reach = gaps  # the steps that a part can be given with one level fewer than this span needs
+    while reach * gaps < steps:
+        reach *= gaps
+    widest = int(gaps * reach / steps)
     anchors = np.linspace(0, gaps, math.ceil(gaps / widest) + 1).round().astype(int).tolist()
     pictures = [ends[0], *map(window.picture, anchors[1:-1]), ends[1]]
     frames, moments = window.frames[:1], times[:1]

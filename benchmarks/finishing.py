@@ -2,7 +2,7 @@
 
 python benchmarks/finishing.py demo [CLIPS_PER_TASK] [--images FOLDER]
 python benchmarks/finishing.py footage VIDEO... [--images FOLDER]
-python benchmarks/finishing.py motion | length FRAMES | large VIDEO
+python benchmarks/finishing.py motion | length FRAMES... | large VIDEO
 """
 
 import argparse
@@ -115,10 +115,10 @@ def footage(given: list[str], images: Path | None) -> None:
 
 
 def motion(given: list[str], images: Path | None) -> None:
-    """The mean distance of the frames from the straight line between the ends, and the sum of the steps."""
+    """The sum of the steps of each clip."""
     pipeline = open_pipeline("demo", track=silent)
-    cases = [demo_clip("motion", "test", seed) for seed in range(8)]
-    for amount in (0.3, 0.6, 1.0, 1.5):
+    cases = [demo_clip("motion", "test", seed) for seed in range(6)]
+    for amount in (0.25, 0.5, 1.0, 2.0):
         paths = []
         for seed, case in enumerate(cases):
             ends = read_footage(case, torch.tensor([0.0, 1.0])).pixels
@@ -132,7 +132,7 @@ def cost(start: float, label: object) -> None:
 
 
 def length(given: list[str], images: Path | None) -> None:
-    pipeline, case = open_pipeline("demo", track=silent), demo_clip("motion", "test", 0)
+    pipeline, case = open_pipeline("demo", track=silent), demo_clip("morph", "test", 0)
     ends, strips = read_footage(case, torch.tensor([0.0, 1.0]), SIZE).pixels, {}
     pipeline.generate(Request([*ends], frames=2), settings_for(steps=1))
     for frames in map(int, given):

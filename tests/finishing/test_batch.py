@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from comfyui_inbetween.cli import batch as command
+from comfyui_inbetween.cli import job as command
 from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.clips.read import read_clip
 from comfyui_inbetween.clips.write import read_tags
@@ -26,7 +26,7 @@ def names(folder):
 
 def test_bad_rows_are_reported_and_the_rest_made_by_one_model(batch, tmp_path, capsys, monkeypatch):
     loads, load = [], command.open_pipeline
-    monkeypatch.setattr(command, "open_pipeline", lambda *given: loads.append(given) or load(*given))
+    monkeypatch.setattr(command, "open_pipeline", lambda *given, **more: loads.append(given) or load(*given, **more))
     rows = [
         "First;Last;Name;Prompt;Seconds;Seed",
         "cat.png;dog.png;;;;",

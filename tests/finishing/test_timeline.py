@@ -33,11 +33,6 @@ def disc(x, y):
     return torch.lerp(torch.tensor(0.1), torch.tensor(COLOURS["red"]), (10 - distance).clamp(0, 1)[..., None])
 
 
-def across(clip):
-    mass = (clip[..., 0] - clip[..., 2] - 0.2).clamp(min=0).sum(1)
-    return (mass * torch.arange(64)).sum(1) / mass.sum(1)
-
-
 class Watched:
     """The real backbone, which also notes what each window was given."""
 
@@ -62,10 +57,13 @@ def windows_of(pipeline, request, settings):
 
 @pytest.mark.parametrize("frames", [2, 8, 48, 73])
 def test_any_length_has_both_ends_and_never_runs_backwards(demo_pipeline, frames):
-    ends = [disc(14, 32), disc(50, 32)]
-    clip = demo_pipeline.generate(Request(ends, frames=frames), QUICK)
-    assert len(clip.unique(dim=0)) == len(clip) == frames and torch.equal(clip[[0, -1]], torch.stack(ends))
-    assert (across(clip).cummax(0).values - across(clip)).max() < 1  # a pixel, for the model's wavering outline
+    case = demo_clip("morph", "test", 0)
+    ends = read_footage(case, torch.tensor([0.0, 1.0])).pixels
+    clip = demo_pipeline.generate(Request([*ends], [case.caption], frames), QUICK)
+    assert len(clip.unique(dim=0)) == len(clip) == frames and torch.equal(clip[[0, -1]], ends)
+    way = (ends[1] - ends[0]).flatten()
+    along = (clip - ends[0]).flatten(1) @ way / (way @ way)
+    assert (along.cummax(0).values - along).max() < 0.02  # the model's outlines waver
 
 
 @given(st.integers(17, MAX_SEGMENT))
