@@ -33,7 +33,7 @@ from .models.vtg.inversion import Inversion, invert_endpoint
 from .models.vtg.lora import Fitting, fit_lora
 from .models.vtg.noise import SlerpNoise
 from .models.vtg.rotation import rotation
-from .models.vtg.slerp import TEXT_RANGE, slerp, slerp_text
+from .models.vtg.slerp import TEXT_RANGE, slerp_text
 from .models.weights_file import Weights
 from .presets import FRAMES, Settings
 from .progress import Track, silent
@@ -49,13 +49,15 @@ Script = Callable[[Span], Text]
 
 
 def work_size_for(profile: Profile, size: Size, asked: Size | None) -> Size:
-    return require_work_size(asked or same_area(size, profile.size, 8))
+    return require_work_size(asked or same_area(size, profile.size, profile.multiple))
 
 
 @dataclass(frozen=True)
 class _Segment:
     frames: int
     """Of each of its windows."""
+    span: Span
+    """Its place in the whole clip."""
     script: Script
     loras: tuple[Weights | None, Weights | None]
     inversions: tuple[Inversion | None, Inversion | None]
@@ -97,7 +99,8 @@ class Pipeline:
         work_size = work_size_for(self.backbone.profile, size, request.work_size)
         keyframe = partial(fitted, size=size, fit=request.fit)
         # The model does best at the length that it was trained on, so a shorter clip is picked from one of those.
-        windows = [min(length, FRAMES) if request.raw or length == 2 else FRAMES for length in request.lengths]
+        usual = [min(length, FRAMES) if request.raw or length == 2 else FRAMES for length in request.lengths]
+        windows = [*map(self.backbone.profile.window, usual, request.lengths)]
 
         # The encoding comes first, so that the encoders and the backbone need not share the device.
         self.memory.room, encode = REMEMBERED + 4 * len(request.images), self._text
@@ -108,9 +111,10 @@ class Pipeline:
 
         loras = [self._lora(end, settings) for end in ends]
         inversions = [self._inversion(end, lora, settings) for end, lora in zip(ends, loras, strict=True)]
-        draw = seeded(request.seed)
+        draw, spans = seeded(request.seed), request.spans
         for index, ((a, b), length) in enumerate(zip(request.pairs, request.lengths, strict=True)):
-            segment = _Segment(windows[index], scripts[index], (loras[a], loras[b]), (inversions[a], inversions[b]))
+            stages = scripts[index], (loras[a], loras[b]), (inversions[a], inversions[b])
+            segment = _Segment(windows[index], spans[index], *stages)
             window = partial(self._window, request, settings, segment, negative, draw)
             clip, moments = coarse_to_fine(window, (pictures[a], pictures[b]), length - 1, not request.raw)
             times = np.array(moments)
@@ -137,15 +141,18 @@ class Pipeline:
     ) -> Window:
         fps = round(settings.fps / request.motion / (span[1] - span[0]))
         fps = max(1, min(fps, max(HIGHEST_FPS, settings.fps)))
-        positive = Condition(first, last, segment.script(span), segment.frames, fps)
+        frames = (segment.frames - 1) // first.stride + 1
+        positive = Condition(first, last, segment.script(span), frames, fps, span=_within(segment.span, span))
         (lora_a, lora_b), (a, b) = segment.loras, segment.inversions
         shares = torch.linspace(*span, segment.frames)
         patches = [LoraBlend.between(lora_a, lora_b, shares)] if lora_a and lora_b else []
         if a and b and span != (0, 1):
-            a, b = [replace(a, path=slerp(a.path, b.path, time, (2, 4, 5))) for time in span]
+            a, b = [a.towards(b, time) for time in span]
         denoise = self._denoiser(positive, positive.negative(*negative), patches, request.backward, settings)
         latents = self._sample(denoise, positive, (a, b), draw, settings)[0].transpose(0, 1)
         pixels = finite(self.encoders.decode(latents), "Decoding").cpu()
+        if first.stride > 1:  # a latent frame holds several frames
+            return Window([*pixels], lambda index: picture(self.encoders, pixels[[index]]))
         # An inner end keeps its latent, since another trip through the VAE would blur it.
         return Window([*pixels], lambda index: Picture(latents[[index]], self.encoders.features(pixels[[index]])))
 
@@ -212,6 +219,7 @@ def _scripts(
     request: Request, settings: Settings, ends: list[Endpoint], windows: list[int], encode: Callable[[str], Text]
 ) -> list[Script]:
     """The text of each segment. A plan is laid over the whole clip."""
+    stride = ends[0].picture.stride
     if plan := request.plan:
         steps = sum(max(each) - 1 for each in zip(request.lengths, windows, strict=True))
         whole = plan_text(
@@ -227,14 +235,14 @@ def _scripts(
 
         def part(segment: Span, frames: int, span: Span) -> Text:
             times = torch.linspace(*_within(segment, span), frames)
-            return whole.window(cast(slice, (times * steps).round().long().tolist()))
+            return whole.window(cast(slice, (times * steps).round().long().tolist())).pooled(stride)
 
         return [partial(part, *each) for each in zip(request.spans, windows, strict=True)]
 
     def script(pair: tuple[int, int], frames: int, prompt: str) -> Script:
         first, last = (ends[end].caption for end in pair)
         if settings.text_slerp and not prompt:
-            return lambda span: slerp_text(first, last, frames, _within(TEXT_RANGE, span))
+            return lambda span: slerp_text(first, last, frames, _within(TEXT_RANGE, span), stride)
         text = encode(prompt or ", then ".join(dict.fromkeys(filter(None, (request.captions[end] for end in pair)))))
         return lambda span: text
 

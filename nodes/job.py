@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary, ref
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..errors import InbetweenError
 from ..memory import Memory
 from ..models.egoin import transition_conditioning
 from ..models.egoin.plan import Plan
@@ -18,11 +19,13 @@ from ..pipeline import Pipeline, planned
 from ..presets import FITS, MAX_STEPS, MOTION_RANGE, PACINGS, PRESETS, TASKS, Settings, settings_for
 from ..request import Request
 from . import sockets
+from .backbones import backbone_of
 from .folders import NONE
-from .host.backbone import HostBackbone
 from .host.encoders import HostEncoders
 from .previews import Previews
 from .vlm import loaded_vlm
+from .wan.backbone import WanBackbone
+from .wan.encoders import WanEncoders
 
 _MEMORY: WeakKeyDictionary[Any, tuple[list[Any], Memory]] = WeakKeyDictionary()
 """For each MODEL: the encoders that it last ran with, and what was made with them."""
@@ -37,17 +40,18 @@ def _memory(model: Any, *encoders: Any) -> Memory:
 
 def model_inputs() -> list[io.Input]:
     return [
-        sockets.model_input(),
+        io.Model.Input("model", tooltip="From Load DynamiCrafter, or a Wan through Wan Settings."),
         io.Clip.Input("clip", tooltip="The model's text encoder."),
-        io.ClipVision.Input("clip_vision", tooltip="The model's image encoder."),
         io.Vae.Input("vae", tooltip="The model's VAE."),
+        io.ClipVision.Input("clip_vision", optional=True, tooltip="The model's image encoder. Wan 2.2 has none."),
     ]
 
 
 def task_input() -> io.Input:
     tooltip = (
         "plain is the model alone. morph, blend, motion and scene run VTG's stages. action "
-        f"follows a plan; with none connected, {DEFAULT} is downloaded once and writes one."
+        f"follows a plan; with none connected, {DEFAULT} is downloaded once and writes one. On Wan, "
+        "VTG's tasks fit no LoRAs and have no backward pass."
     )
     return io.Combo.Input("task", options=list(TASKS), tooltip=tooltip)
 
@@ -69,7 +73,9 @@ def work_inputs() -> list[io.Input]:
     tooltip = "The size that the model works at. With 0 for both sides, its own area in the clip's shape."
     return [
         *(sockets.side_input(name, tooltip, step=8, advanced=True) for name in ("work_width", "work_height")),
-        io.Int.Input("steps", default=0, min=0, max=MAX_STEPS, advanced=True, tooltip="0 is the preset's."),
+        io.Int.Input(
+            "steps", default=0, min=0, max=MAX_STEPS, advanced=True, tooltip="0 is the preset's, or Wan Settings'."
+        ),
     ]
 
 
@@ -80,7 +86,7 @@ def raw_input() -> io.Input:
 
 def motion_input() -> io.Input:
     low, high = MOTION_RANGE
-    tooltip = "Higher asks the model for more motion between the ends. 1 is as published."
+    tooltip = "Higher asks the model for more motion between the ends. 1 is as published, and all that Wan takes."
     return io.Float.Input("motion", default=1, min=low, max=high, step=0.05, optional=True, tooltip=tooltip)
 
 
@@ -95,7 +101,6 @@ class Job:
 
     model: Any
     clip: Any
-    clip_vision: Any
     vae: Any
     task: str
     preset: str
@@ -105,6 +110,7 @@ class Job:
     work_width: int
     work_height: int
     steps: int
+    clip_vision: Any = None
     raw: bool = False
     plan: Plan | None = None
     features: PlanFeatures | None = None
@@ -114,14 +120,24 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        return settings_for(self.task, self.preset, steps=self.steps or None)
+        settings = settings_for(self.task, self.preset, steps=self.steps or None)
+        if not isinstance(backbone := backbone_of(self.model), WanBackbone):
+            return settings
+        if self.motion != 1:
+            raise InbetweenError(
+                "Wan has no frame-rate input, so `motion` can't act. Set it to 1, and say it in words."
+            )
+        steps = self.steps or backbone.setup.steps
+        return replace(settings, steps=steps, eta=0, lora_steps=0, backward_share=0, mixing="attention")
 
     @property
     def pipeline(self) -> Pipeline:
-        backbone, encoders = HostBackbone(self.model), HostEncoders(self.clip, self.clip_vision, self.vae)
-        previews = Previews(self.model)
-        backbone, track = previews.watched(backbone), previews.track
-        return Pipeline(backbone, encoders, track, _memory(self.model, self.clip, self.clip_vision, self.vae))
+        backbone, given = backbone_of(self.model), (self.clip, self.clip_vision, self.vae)
+        encoders = WanEncoders(*given) if isinstance(backbone, WanBackbone) else HostEncoders(*given)
+        memory, previews = _memory(self.model, *given), Previews(self.model)
+        if isinstance(backbone, WanBackbone):
+            backbone = backbone.between_pictures(memory.once([], ("text", ""), lambda: encoders.text("")))
+        return Pipeline(previews.watched(backbone), encoders, previews.track, memory)
 
     def request(
         self,
@@ -131,7 +147,7 @@ class Job:
         loop: bool = False,
         segment_prompts: Sequence[str] = (),
     ) -> Request:
-        attached = HostBackbone(self.model).attached
+        attached = self.model.get_attachment
         return Request(
             images,
             prompts,

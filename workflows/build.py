@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
 
+import wan
 from graph import Graph, Node
 
 Info = dict[str, Any]
@@ -211,6 +212,7 @@ WORKFLOWS: dict[str, Callable[[Info], Graph]] = {
     "vtg_scene": partial(vtg, "One scene gives way to another.", captions("a forest at dawn", "a city at night")),
     "egoin_action": partial(egoin, True),
     "egoin_typed_plan": partial(egoin, False),
+    **wan.WORKFLOWS,
 }
 
 

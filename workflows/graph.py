@@ -20,6 +20,7 @@ TALL = {
     "InbetweenKeyframeClip": 230,
     "InbetweenBidirectionalSampler": 230,
     "SamplerCustomAdvanced": 230,
+    "KSamplerAdvanced": 230,
 }
 """Room for a node's picture, timeline or live preview."""
 

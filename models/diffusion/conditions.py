@@ -93,7 +93,7 @@ class Condition:
     guided: bool = True
     """Whether a backbone that applies guidance by itself may do so."""
     span: tuple[float, float] = (0.0, 1.0)
-    """Which part of a longer clip it is. A blend that a backbone carries is laid over that whole clip."""
+    """Which part of a longer clip it is, for a backbone that lays a blend of its own over the whole."""
 
     def __post_init__(self) -> None:
         if self.first.latent.shape != self.last.latent.shape:

@@ -73,4 +73,4 @@ class WanPicture(Picture):
 @picture.register
 def _wan_picture(encoders: WanEncoders, pixels: Tensor) -> Picture:
     vision = None if encoders.clip_vision is None else encoders.clip_vision.encode_image(pixels, crop=False)
-    return WanPicture(encoders.encode(pixels), encoders.features(pixels), pixels, vision, encoders)
+    return WanPicture(encoders.encode(pixels), encoders.features(pixels), pixels, vision, WanEncoders(vae=encoders.vae))

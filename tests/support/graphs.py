@@ -13,6 +13,25 @@ SMALL = {
     "InbetweenDDIMInversion": {"steps": 3},
     "InbetweenDDIM": {"steps": 2},
 }
+TINY_WAN = {
+    "VAELoader": {"vae_name": "wan_vae.safetensors"},
+    "LoraLoaderModelOnly": {"lora_name": "wan_fast.safetensors"},
+    "WanFirstLastFrameToVideo": {"length": 17},
+    "InbetweenFinishClip": {"frames": 16},
+}
+
+
+def on_tiny_wan(graph):
+    """The graph on the models of tiny_wan.py, making 16 frames."""
+    for node in graph.values():
+        node["inputs"] |= TINY_WAN.get(node["class_type"], {})
+        if node["class_type"] == "CLIPLoader":
+            node |= {"class_type": "TinyUMT5", "inputs": {}}
+    for inputs, expert in zip(nodes_of(graph, "UNETLoader"), ("high", "low"), strict=True):
+        inputs["unet_name"] = f"wan_{expert}.safetensors"
+    for inputs, frames in zip(nodes_of(graph, "InbetweenKeyframe"), (7, 10), strict=False):
+        inputs["frames"] = frames
+    return graph
 
 
 def nodes_of(graph, kind):
@@ -29,7 +48,7 @@ def shipped(name):
 
 def small(name, **changes):
     """A shipped graph on the small checkpoint and two photographs, with inputs changed by node type."""
-    graph = shipped(name)
+    graph = on_tiny_wan(shipped(name)) if name.startswith("wan_") else shipped(name)
     for node in graph.values():
         node["inputs"] |= SMALL.get(node["class_type"], {}) | changes.get(node["class_type"], {})
     for inputs, photograph in zip(nodes_of(graph, "LoadImage"), ["cat.png", "coffee.png", "rocket.png"], strict=False):
