@@ -20,9 +20,7 @@ from .vlm_options import add_vlm_options, open_vlm
 if TYPE_CHECKING:
     from ..evaluation.variants import Variant
 
-NO_MODEL = (
-    "No model is named, and DynamiCrafter has not been downloaded. Give --model, or --clips plain=FOLDER."
-)
+NO_MODEL = "No model is named, and DynamiCrafter has not been downloaded. Give --model, or --clips plain=FOLDER."
 
 
 def register(commands: Any) -> None:
@@ -160,9 +158,7 @@ def _variants(args: argparse.Namespace) -> list[Variant]:
     given = dict(args.clips)
     for name, *assignments in args.variant:
         if "=" in name or not assignments:
-            raise InbetweenError(
-                f"--variant {name} lacks a name or a setting. Write --variant NAME FIELD=VALUE."
-            )
+            raise InbetweenError(f"--variant {name} lacks a name or a setting. Write --variant NAME FIELD=VALUE.")
     return [
         *[full] * (FULL not in given and bool(args.ablation or args.set or not given)),
         *(ablation(args.ablation, full) if args.ablation else []),
@@ -197,7 +193,5 @@ def _summarise(found: dict[str, Any]) -> None:
             method: {name: row[method]["value"] for name, row in rows.items() if method in row}
             for method in found["methods"]
         }
-        print(
-            as_text(cells(values, {name: found["metrics"][name]["label"] for name in rows}, task)), end="\n\n"
-        )
+        print(as_text(cells(values, {name: found["metrics"][name]["label"] for name in rows}, task)), end="\n\n")
     print(f"Cases scored: {len(found['cases'])}. Left out: {len(found['skipped'])}.")

@@ -23,9 +23,7 @@ def register(commands: Any) -> None:
         help=".json, or .txt for the line form (default: print JSON)",
     )
     parser.add_argument("--steps", type=int, default=0, metavar="N", help="steps to write (default: 1 to 4)")
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="0 is greedy; others give other plans"
-    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 is greedy; others give other plans")
     add_vlm_options(parser)
     parser.set_defaults(run=run)
 

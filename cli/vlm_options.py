@@ -28,9 +28,7 @@ def add_vlm_options(parser: argparse.ArgumentParser) -> None:
         help="ask this model on the OpenAI-compatible server at INBETWEEN_VLM_URL, with INBETWEEN_VLM_KEY",
     )
     group.add_argument("--vlm-4bit", action="store_true", help="load the VLM in 4 bits (needs bitsandbytes)")
-    group.add_argument(
-        "--vlm-device", metavar="DEVICE", help="such as cpu or cuda:1 (default: the best there is)"
-    )
+    group.add_argument("--vlm-device", metavar="DEVICE", help="such as cpu or cuda:1 (default: the best there is)")
     group.add_argument("--planner-weights", type=Path, metavar="FILE", help="trained TransitionVLM weights")
 
 
@@ -51,6 +49,4 @@ def open_vlm(args: argparse.Namespace) -> AbstractContextManager[Vlm]:
 
     weights = Weights.load(args.planner_weights, KIND) if args.planner_weights else None
     device = open_device(args.vlm_device)
-    return open_local(
-        args.vlm or DEFAULT, device=device, four_bit=args.vlm_4bit, weights=weights, track=terminal
-    )
+    return open_local(args.vlm or DEFAULT, device=device, four_bit=args.vlm_4bit, weights=weights, track=terminal)

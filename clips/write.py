@@ -104,7 +104,9 @@ def _write_mp4(
         context.color_primaries, context.color_trc, context.colorspace, context.color_range = 1, 13, 1, 1
         audio = None if sound is None else video.add_stream("aac", SAMPLE_RATE, layout="stereo", bit_rate=192_000)
         for index, image in enumerate(chain([first], images)):
-            frame = av.VideoFrame.from_ndarray(np.pad(image, ((0, down), (0, across), (0, 0)), "edge"), "rgb24")
+            frame = av.VideoFrame.from_ndarray(
+                np.pad(np.asarray(image), ((0, down), (0, across), (0, 0)), "edge"), "rgb24"
+            )
             video.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709")))
             if audio and sound is not None:
                 start, stop = (round(number * SAMPLE_RATE / rate) for number in (index, index + 1))

@@ -39,9 +39,7 @@ def annotated(entries: Sequence[Entry], path: Path, annotate: Annotate) -> tuple
             raise InbetweenError(f"{path}, {names[0]}: {error}") from error
         missed += [] if names else [entry.id]
     if len(missed) == len(entries):
-        raise InbetweenError(
-            f'{path} names none of the cases. Call them by their ids, such as "{missed[0]}".'
-        )
+        raise InbetweenError(f'{path} names none of the cases. Call them by their ids, such as "{missed[0]}".')
     notes = {"says nothing of": missed, "has ids that match no case:": list(rows)}
     return result, [f"{path.name} {what} {_some(names)}." for what, names in notes.items() if names]
 
@@ -96,9 +94,7 @@ def _rows(data: Any) -> dict[str, Any]:
     if isinstance(data, list) and all(isinstance(row, dict) and "id" in row for row in data):
         return _once_each([(_id(row.pop("id")), row) for row in data])
     if not isinstance(data, dict):
-        raise InbetweenError(
-            'Give an object whose keys are ids, or a list of objects that each have an "id".'
-        )
+        raise InbetweenError('Give an object whose keys are ids, or a list of objects that each have an "id".')
     return _once_each([(_id(name), row) for name, row in data.items()])
 
 

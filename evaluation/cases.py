@@ -92,9 +92,7 @@ def scoring_size(pixels: Tensor) -> Size:
 
 def checked_size(size: Size) -> Size:
     if min(size) < SHORTEST_SIDE:
-        raise InbetweenError(
-            f"{size[0]}x{size[1]} is too small to score. Give {SHORTEST_SIDE} pixels a side or more."
-        )
+        raise InbetweenError(f"{size[0]}x{size[1]} is too small to score. Give {SHORTEST_SIDE} pixels a side or more.")
     return size
 
 

@@ -96,9 +96,7 @@ def inception(file: Path, device: torch.device) -> Extractor:
 
     torch.load(file, "cpu", weights_only=True)  # refuses code, which the library's own load would run
     model = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], str(file)).to(device)
-    return _framewise(
-        lambda batch: model(batch)[0], lambda clip: clip.movedim(-1, 1).mul(255).round().byte(), device
-    )
+    return _framewise(lambda batch: model(batch)[0], lambda clip: clip.movedim(-1, 1).mul(255).round().byte(), device)
 
 
 def i3d(file: Path, device: torch.device) -> Extractor:
@@ -117,6 +115,4 @@ def i3d(file: Path, device: torch.device) -> Extractor:
 def _part(file: Path, prefix: str) -> dict[str, Tensor]:
     with safe_open(file, "pt") as stored:
         keys = stored.keys()
-        return {
-            key.removeprefix(prefix): stored.get_tensor(key).float() for key in keys if key.startswith(prefix)
-        }
+        return {key.removeprefix(prefix): stored.get_tensor(key).float() for key in keys if key.startswith(prefix)}

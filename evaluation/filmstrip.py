@@ -35,9 +35,7 @@ def strip(clip: Tensor, columns: int = 8, height: int = 96) -> Image.Image:
 def filmstrip(rows: Mapping[str, Tensor], columns: int = 8, height: int = 96) -> Image.Image:
     """A strip for each clip, with its label on the left. The clips may differ in size and length."""
     font, lines = ImageFont.load_default(TYPE), max(1, height // (TYPE + 4))
-    labels = [
-        textwrap.fill(drawable(label), LABEL_LETTERS, max_lines=lines, placeholder="...") for label in rows
-    ]
+    labels = [textwrap.fill(drawable(label), LABEL_LETTERS, max_lines=lines, placeholder="...") for label in rows]
     strips = [strip(clip, columns, height) for clip in rows.values()]
     widest = max((font.getlength(line) for label in labels for line in label.splitlines()), default=-MARGIN)
     left, pitch = round(widest) + 2 * MARGIN, height + 2 * GAP

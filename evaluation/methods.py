@@ -56,9 +56,7 @@ def fitted(clip: Tensor, case: Case, name: str) -> Tensor:
     """`clip` at the case's length and size. Repeated frames or another crop would skew the scores."""
     (width, height), size = size_of(clip), size_of(case.ends)
     if len(clip) < case.frames:
-        raise InbetweenError(
-            f"{name} has {len(clip)} frames, and {case.frames} are scored. Score fewer, or give more."
-        )
+        raise InbetweenError(f"{name} has {len(clip)} frames, and {case.frames} are scored. Score fewer, or give more.")
     if not math.isclose(width / height, size[0] / size[1], rel_tol=SHAPE_TOLERANCE):
         raise InbetweenError(
             f"{name} is {width}x{height}, and is scored at {size[0]}x{size[1]}. Score at a size of its shape."

@@ -93,9 +93,7 @@ def consistency(features: Tensor) -> Tensor:
 
 
 def _vtq(clip: Tensor, case: Case, see: See) -> Tensor:
-    return (
-        consistency(see("dino", clip)) + consistency(see("clip", clip)) + _smoothness(clip, case, see)
-    ) / 3
+    return (consistency(see("dino", clip)) + consistency(see("clip", clip)) + _smoothness(clip, case, see)) / 3
 
 
 def _vic(clip: Tensor, case: Case, see: See) -> Tensor:
@@ -161,8 +159,7 @@ def score(
         if NEEDS[METRICS[name].needs](case) and all(map(networks.available, METRICS[name].networks))
     ]
     measured = {
-        method: {name: METRICS[name].measure(clip, case, see) for name in chosen}
-        for method, clip in clips.items()
+        method: {name: METRICS[name].measure(clip, case, see) for name in chosen} for method, clip in clips.items()
     }
     return {
         method: {name: value if isinstance(value, Samples) else float(value) for name, value in row.items()}

@@ -84,9 +84,7 @@ class Networks:
             if name not in NETWORKS:
                 raise InbetweenError(f"No network is called {name}. Choose from {', '.join(NETWORKS)}.")
             if not path.exists():
-                raise InbetweenError(
-                    f"There is nothing at {path}. Name the weights of {NETWORKS[name].title}."
-                )
+                raise InbetweenError(f"There is nothing at {path}. Name the weights of {NETWORKS[name].title}.")
 
     def available(self, name: str) -> bool:
         """Tries once."""
@@ -124,6 +122,4 @@ class Networks:
                 return network.load(path, self.device), f"{network.title} from {source}"
         except Exception as error:  # each library has its own for a wrong or damaged file
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:160]
-            raise InbetweenError(
-                f"{network.title} can't be loaded from {source} ({cause}). {remedy}"
-            ) from error
+            raise InbetweenError(f"{network.title} can't be loaded from {source} ({cause}). {remedy}") from error

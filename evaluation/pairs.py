@@ -43,8 +43,7 @@ def read_pairs(folder: Path) -> list[Entry]:
         raise InbetweenError(f"{folder} holds two cases named {twice[0]}. Rename or remove one.")
     uses = Counter(name for entry in entries for name in {entry.id, *_short_names(entry.id)})
     return [
-        replace(entry, aliases=tuple(name for name in _short_names(entry.id) if uses[name] == 1))
-        for entry in entries
+        replace(entry, aliases=tuple(name for name in _short_names(entry.id) if uses[name] == 1)) for entry in entries
     ]
 
 

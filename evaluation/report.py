@@ -60,9 +60,7 @@ class Gallery:
             columns = min(case.frames, 16 if width <= 128 else 8)
             tall = min(160, max(1, round(STRIP_WIDTH / columns * height / width)))
             self.strips[case.id] = {
-                name: _image(
-                    strip(clip, columns, tall), f"Frames of {name}", "jpeg", quality=90, subsampling=0
-                )
+                name: _image(strip(clip, columns, tall), f"Frames of {name}", "jpeg", quality=90, subsampling=0)
                 for name, clip in with_truth(case, clips).items()
             }
 
@@ -75,9 +73,7 @@ def report(results: Mapping[str, Any], gallery: Gallery) -> str:
         parts += _tables(rows, results, len(cases))
         parts.append(_image(change_plot(_mean_change(cases)), "The mean change per frame", "png"))
         if task != ALL:
-            parts += [
-                _case(case, gallery.strips[case["id"]]) for case in cases if case["id"] in gallery.strips
-            ]
+            parts += [_case(case, gallery.strips[case["id"]]) for case in cases if case["id"] in gallery.strips]
     return "\n".join([*parts, _provenance(results), "</html>\n"])
 
 
@@ -105,16 +101,11 @@ def _tables(rows: Mapping[str, Any], results: Mapping[str, Any], cases: int) -> 
         count = next(iter(row.values()))["cases"]
         note = f"{metrics[name]['better']} is better" + f", {count} cases" * (count != cases)
         head.append(f"{metrics[name]['label']}<small>{note}</small>")
-    body = {
-        method: [_value(row[method]) if method in row else "n/a" for row in rows.values()]
-        for method in methods
-    }
+    body = {method: [_value(row[method]) if method in row else "n/a" for row in rows.values()] for method in methods}
     tables = [_table(body, head)]
     for other in methods:
         body = {
-            method: [
-                _difference(row.get(method), other, metrics[name]["better"]) for name, row in rows.items()
-            ]
+            method: [_difference(row.get(method), other, metrics[name]["better"]) for name, row in rows.items()]
             for method in methods
         }
         if body := {method: cells for method, cells in body.items() if set(cells) - {"n/a"}}:
@@ -165,18 +156,13 @@ def _provenance(results: Mapping[str, Any]) -> str:
         facts = {key: value for key, value in given.items() if value} | about.get("changes", {})
         rows[name] = ", ".join(f"{key}={value}" for key, value in facts.items())
     rows |= {about["label"]: "; ".join(about["networks"]) for about in results["metrics"].values()}
-    return "<h2>Settings and weights</h2>" + _table(
-        {key: [escape(text)] for key, text in rows.items() if text}
-    )
+    return "<h2>Settings and weights</h2>" + _table({key: [escape(text)] for key, text in rows.items() if text})
 
 
 def _table(body: Mapping[str, Iterable[str]], head: Iterable[str] = ()) -> str:
     """The rows' names are text; the cells and the head are HTML."""
     rows = ["".join(f"<th>{cell}</th>" for cell in head)]
-    rows += [
-        f"<th>{escape(name)}</th>" + "".join(f"<td>{cell}</td>" for cell in cells)
-        for name, cells in body.items()
-    ]
+    rows += [f"<th>{escape(name)}</th>" + "".join(f"<td>{cell}</td>" for cell in cells) for name, cells in body.items()]
     opening = '<div class="scores">' if head else "<div>"
     return f"{opening}<table>" + "".join(f"<tr>{row}</tr>" for row in rows if row) + "</table></div>"
 

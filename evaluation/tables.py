@@ -14,8 +14,7 @@ Cells = Sequence[Sequence[str]]
 def cells(values: Mapping[str, Mapping[str, Any]], labels: Mapping[str, str], corner: str = "") -> Cells:
     """A row for each method of `values`, and a column for each metric of `labels`."""
     rows = (
-        [method, *(f"{row[name]:.4g}" if name in row else "n/a" for name in labels)]
-        for method, row in values.items()
+        [method, *(f"{row[name]:.4g}" if name in row else "n/a" for name in labels)] for method, row in values.items()
     )
     return [[corner, *labels.values()], *rows]
 

@@ -132,7 +132,7 @@ class InbetweenTextSlerp(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         def share(name: str, default: float, frame: str) -> io.Input:
             tooltip = f"How far the {frame} frame's text is from the first caption (0) towards the last (1)."
-            return io.Float.Input(name, default=default, min=0, max=1, step=0.05, tooltip=tooltip)
+            return io.Float.Input(name, default=default, min=0, max=1, step=0.05, advanced=True, tooltip=tooltip)
 
         return io.Schema(
             node_id="InbetweenTextSlerp",

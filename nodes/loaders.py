@@ -12,7 +12,7 @@ from ..models.dynamicrafter.towers import text_tower, vision_tower
 from ..models.egoin import transition_conditioning
 from ..models.vtg import rotation
 from ..models.weights_file import Weights
-from .folders import TRAINED, model_file, names
+from .folders import NONE, TRAINED, model_file, names
 from .host.backbone import HostBackbone
 from .host.encoders import host_clip, host_clip_vision
 from .host.model import host_model, rescaled_guidance
@@ -90,18 +90,24 @@ class InbetweenLoadWeights(io.ComfyNode):
             description="Add VTG's backward-motion weights or EgoIn's conditioning module to the model.",
             inputs=[
                 model_input(),
-                io.Combo.Input("weights", options=names(TRAINED), tooltip="A file in models/inbetween."),
+                io.Combo.Input(
+                    "weights",
+                    options=[NONE, *names(TRAINED)],
+                    tooltip="A file in models/inbetween. `none` changes nothing.",
+                ),
             ],
             outputs=[io.Model.Output(tooltip="The model. Each node that can use the weights finds them on it.")],
         )
 
     @classmethod
     def fingerprint_inputs(cls, weights: str | None = None, **_: Any) -> str:
-        return stamp(model_file(TRAINED, weights)) if weights else ""
+        return stamp(model_file(TRAINED, weights)) if weights and weights != NONE else ""
 
     @classmethod
     def execute(cls, model: Any, weights: str) -> io.NodeOutput:
         backbone = HostBackbone(model)
+        if weights == NONE:
+            return io.NodeOutput(model)
         loaded = Weights.load(model_file(TRAINED, weights), rotation.KIND, transition_conditioning.KIND)
         loaded.require_base(backbone.profile.identity)
         replaced, rest = loaded.split(transition_conditioning.TUNED)

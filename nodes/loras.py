@@ -37,7 +37,13 @@ class InbetweenEndpointLoraTrainer(io.ComfyNode):
             inputs=[
                 model_input(),
                 EndpointSocket.Input("endpoint", tooltip="The end to learn, from Encode Endpoint."),
-                io.Int.Input("steps", default=FAST.lora_steps, min=1, max=10_000, tooltip="The paper's is 200."),
+                io.Int.Input(
+                    "steps",
+                    default=FAST.lora_steps,
+                    min=1,
+                    max=10_000,
+                    tooltip="More learn the picture more closely, and take longer. The paper's is 200.",
+                ),
                 io.Int.Input("rank", default=Fitting.rank, min=1, max=256, advanced=True, tooltip="The LoRA's size."),
                 io.Float.Input(
                     "learning_rate",
@@ -47,7 +53,7 @@ class InbetweenEndpointLoraTrainer(io.ComfyNode):
                     step=1e-5,
                     round=False,
                     advanced=True,
-                    tooltip="Of AdamW.",
+                    tooltip="The size of each training step. Too high a rate damages the clip.",
                 ),
                 still_frames_input(),
             ],

@@ -32,7 +32,13 @@ class InbetweenDDIMInversion(io.ComfyNode):
             inputs=[
                 io.Model.Input("model", tooltip="DynamiCrafter, or Wan. Wan 2.2's experts come through Wan Settings."),
                 EndpointSocket.Input("endpoint", tooltip="The end to invert, from Encode Endpoint."),
-                io.Int.Input("steps", default=FAST.inversion_steps, min=1, max=MAX_STEPS, tooltip="The paper's is 50."),
+                io.Int.Input(
+                    "steps",
+                    default=FAST.inversion_steps,
+                    min=1,
+                    max=MAX_STEPS,
+                    tooltip="More steps find the noise more exactly. The paper's is 50.",
+                ),
                 still_frames_input(),
                 LoraSocket.Input("lora", optional=True, tooltip="This endpoint's LoRA, if the clip will use it."),
             ],
@@ -72,6 +78,7 @@ class InbetweenSlerpNoise(io.ComfyNode):
                 io.Float.Input(
                     "injection",
                     default=FAST.injection,
+                    advanced=True,
                     min=0,
                     max=1,
                     step=0.05,

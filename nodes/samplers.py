@@ -28,7 +28,13 @@ class InbetweenDDIM(io.ComfyNode):
             description="DynamiCrafter's published sampler, and its trailing spacing of the steps.",
             inputs=[
                 model_input(),
-                io.Int.Input("steps", default=FAST.steps, min=1, max=MAX_STEPS, tooltip="The papers' is 50."),
+                io.Int.Input(
+                    "steps",
+                    default=FAST.steps,
+                    min=1,
+                    max=MAX_STEPS,
+                    tooltip="More steps give finer detail, and take longer. The papers' is 50.",
+                ),
                 io.Float.Input(
                     "eta",
                     default=1,

@@ -24,7 +24,14 @@ class InbetweenSaveClip(io.ComfyNode):
             description="Save frames of any size as an mp4, with the workflow inside it, and play it.",
             inputs=[
                 io.Image.Input("frames", tooltip="The clip."),
-                io.Float.Input("frame_rate", default=FRAME_RATE, min=1, max=240, step=0.01, tooltip="Per second."),
+                io.Float.Input(
+                    "frame_rate",
+                    default=FRAME_RATE,
+                    min=1,
+                    max=240,
+                    step=0.01,
+                    tooltip="The frames that play in each second.",
+                ),
                 io.String.Input("filename_prefix", default="video/inbetween", tooltip="In the output folder."),
             ],
             hidden=[io.Hidden.prompt, io.Hidden.extra_pnginfo],

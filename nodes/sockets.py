@@ -41,12 +41,12 @@ def pacing_input() -> io.Input:
         "even gives each frame as much change as the next, an ease follows that curve, and off keeps the model's "
         "timing. A plan's steps keep their times under all of them."
     )
-    return io.Combo.Input("pacing", options=list(PACINGS), optional=True, tooltip=tooltip)
+    return io.Combo.Input("pacing", options=list(PACINGS), optional=True, advanced=True, tooltip=tooltip)
 
 
 def fit_input() -> io.Input:
     tooltip = "What becomes of a picture of another shape: crop its edges, pad it with black bars, or stretch it."
-    return io.Combo.Input("fit", options=list(FITS), optional=True, tooltip=tooltip)
+    return io.Combo.Input("fit", options=list(FITS), optional=True, advanced=True, tooltip=tooltip)
 
 
 def still_frames_input() -> io.Input:

@@ -32,11 +32,15 @@ def vlm_inputs(endpoint: bool) -> list[io.Input]:
     return [
         io.Combo.Input("vlm", options=[*NAMES, *_folders(), DEMO, *[ENDPOINT] * endpoint], tooltip=tooltip),
         io.Boolean.Input(
-            "four_bit", default=False, tooltip="Load the VLM in 4 bits, for less memory. Needs bitsandbytes."
+            "four_bit",
+            default=False,
+            advanced=True,
+            tooltip="Load the VLM in 4 bits, for less memory. Needs bitsandbytes.",
         ),
         io.Combo.Input(
             "planner_weights",
             options=[NONE, *names(TRAINED)],
+            advanced=True,
             tooltip="Trained TransitionVLM weights, from models/inbetween. With none, the plain VLM is used.",
         ),
     ]

@@ -23,7 +23,13 @@ class InbetweenWanSettings(io.ComfyNode):
             "expert. The defaults suit the four-step LoRAs.",
             inputs=[
                 io.Model.Input("model", tooltip="Wan 2.1, or Wan 2.2's high-noise expert, with its LoRAs and shift."),
-                io.Int.Input("steps", default=4, min=1, max=MAX_STEPS, tooltip="20 without the four-step LoRAs."),
+                io.Int.Input(
+                    "steps",
+                    default=4,
+                    min=1,
+                    max=MAX_STEPS,
+                    tooltip="The sampling steps of both experts together: 4 with the four-step LoRAs, and 20 without.",
+                ),
                 io.Int.Input(
                     "switch_step",
                     default=2,

@@ -83,6 +83,18 @@ def quick_start(info: Info) -> Graph:
     return graph
 
 
+def trained_weights(info: Info) -> Graph:
+    note = (
+        "Put a file from `inbetween train vtg` in `models/inbetween`, and choose it in **Load Trained Weights**.\n\n"
+        "Then pick two images, say what happens between them, and press Run."
+    )
+    graph = Graph(info, note + SET_UP)
+    model, (first, last) = loader(graph), pictures(graph)
+    tuned = graph.add("Generate", "InbetweenLoadWeights", model=model[0])
+    one_node(graph, model, first_image=first[0], last_image=last[0], task="motion").inputs["model"] = tuned[0]
+    return graph
+
+
 def demo(info: Info) -> Graph:
     note = (
         "Press Run. Nothing is downloaded.\n\nThis is the small **demo model**, which knows only its own drawn "
@@ -201,6 +213,7 @@ def captions(first: str, last: str) -> dict[str, str]:
 WORKFLOWS: dict[str, Callable[[Info], Graph]] = {
     "demo": demo,
     "quick_start": quick_start,
+    "trained_weights": trained_weights,
     "keyframes": partial(keyframes, False),
     "loop": partial(keyframes, True),
     "join_videos": join_videos,

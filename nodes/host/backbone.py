@@ -13,6 +13,7 @@ from ...models.diffusion.backbone import Patch
 from ...models.diffusion.conditions import Condition, Picture
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
+from ...models.vtg.blend import LoraBlend
 from ...models.weights_file import Weights
 from .conditioning import PATCHES
 from .model import HostModel
@@ -40,14 +41,14 @@ class HostBackbone(DynamiCrafter):
         self.patcher = patcher
 
     @property
-    def patches(self) -> Sequence[Patch]:
+    def patches(self) -> Sequence[LoraBlend]:
         return self.patcher.model_options["transformer_options"].get(PATCHES, ())
 
     def attached(self, kind: str) -> Weights | None:
         """The trained weights of that kind which the MODEL carries."""
         return self.patcher.get_attachment(kind)
 
-    def patched(self, patch: Patch) -> Any:
+    def patched(self, patch: LoraBlend) -> Any:
         """A MODEL whose passes also run under `patch`."""
         clone = self.patcher.clone()
         clone.model_options["transformer_options"][PATCHES] = (*self.patches, patch)
@@ -57,7 +58,8 @@ class HostBackbone(DynamiCrafter):
         require_frame_latents(condition.first)
         needed = self.patcher.memory_required(condition.ends().shape)
         comfy.model_management.load_models_gpu([self.patcher], memory_required=needed)
-        return super().denoiser(condition, [*self.patches, *patches], backwards)
+        own = [blend.within(condition.span, condition.frames) for blend in self.patches]
+        return super().denoiser(condition, [*own, *patches], backwards)
 
     def weights(self) -> dict[str, Tensor]:
         """With the MODEL's own LoRAs merged in. The host makes room on the device for a copy of them."""

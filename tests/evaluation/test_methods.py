@@ -41,9 +41,7 @@ def test_a_variant_overrides_settings():
     assert variant.settings("morph") == replace(settings_for("plain"), eta=0, text_slerp=True, guidance=3)
 
 
-@pytest.mark.parametrize(
-    "text", ["eta=2", "eta=nan", "steps=1.5", "text_slerp=0.5", "mixing=x", "x=1", "eta"]
-)
+@pytest.mark.parametrize("text", ["eta=2", "eta=nan", "steps=1.5", "text_slerp=0.5", "mixing=x", "x=1", "eta"])
 def test_a_bad_setting_is_refused(text):
     with pytest.raises(InbetweenError, match=text.partition("=")[0]):
         parse_variant("v", [text], FULL, PLAIN)
@@ -67,8 +65,7 @@ def test_an_action_is_the_pipelines_raw_clip_under_its_plan(pipeline):
     case, generator = open_entries("demo", ["action"], 1)[0][0].load(4), Generator(pipeline)
     request = Request(list(case.ends), [case.words.caption], 4, case.seed, raw=True, plan=case.words.plan)
     full, same, plain = (
-        generator.method(each.but(each.name, steps=1)).make(case)
-        for each in (FULL, ablation("vtg", FULL)[0], PLAIN)
+        generator.method(each.but(each.name, steps=1)).make(case) for each in (FULL, ablation("vtg", FULL)[0], PLAIN)
     )
     assert torch.equal(full, pipeline.generate(request, settings_for("action", steps=1)))
     assert same is full

@@ -33,9 +33,7 @@ def snowed(clip):
 
 def test_dinov2_orders_the_truth_a_cross_fade_and_noise(case):
     clips = {"true": case.truth.clone(), "fade": cross_fade(case), "noise": snowed(case.truth)}
-    true, fade, noise = (
-        row["dinov2"] for row in score(clips, case, ["dinov2"], published("dinov2")).values()
-    )
+    true, fade, noise = (row["dinov2"] for row in score(clips, case, ["dinov2"], published("dinov2")).values())
     assert abs(true) < 1e-5 < fade < noise
 
 
@@ -106,9 +104,7 @@ def test_viclip_is_one_attention_over_the_patches_of_eight_frames(tmp_path):
         if key != "logit_scale"
     }
     weights["vision_encoder.conv1.weight"] = model.visual.conv1.weight[:, :, None]
-    torch.save(
-        {"model": weights | {"vision_encoder.temporal_positional_embedding": time}}, tmp_path / "v.pth"
-    )
+    torch.save({"model": weights | {"vision_encoder.temporal_positional_embedding": time}}, tmp_path / "v.pth")
 
     see = model.visual
     patches = see.conv1(planes(clip[::2], OPENAI)).flatten(2).mT + see.positional_embedding[1:]

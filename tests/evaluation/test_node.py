@@ -42,11 +42,7 @@ def test_the_node_scores_and_shows_a_clip(server):
 
 def test_a_filmstrip_keeps_both_ends_of_each_row():
     ramp = torch.linspace(0, 1, 16)[:, None, None, None].expand(16, 8, 8, 3)
-    sheet = filmstrip(
-        {"up": ramp, "a much longer label, with accents: é": ramp.flip(0)}, columns=4, height=20
-    )
+    sheet = filmstrip({"up": ramp, "a much longer label, with accents: é": ramp.flip(0)}, columns=4, height=20)
     for row, expected in enumerate(([255, 170, 85, 0], [0, 85, 170, 255])):
         y = MARGIN + row * (20 + 2 * GAP) + 10
-        assert [
-            sheet.getpixel((sheet.width - MARGIN - 10 - n * (20 + GAP), y))[0] for n in range(4)
-        ] == expected
+        assert [sheet.getpixel((sheet.width - MARGIN - 10 - n * (20 + GAP), y))[0] for n in range(4)] == expected

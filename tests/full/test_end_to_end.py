@@ -20,7 +20,9 @@ pytestmark = [pytest.mark.full, pytest.mark.skipif(sys.platform != "linux", reas
 
 def inbetween(*words):
     start = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", "comfyui_inbetween", *map(str, words), "--model", full_checkpoint()], cwd="/")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "comfyui_inbetween", *map(str, words), "--model", full_checkpoint()], cwd="/"
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     print(f"\n{words[0]}: {time.monotonic() - start:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB at the peak")
@@ -30,7 +32,11 @@ def test_the_vtg_graph_in_the_server(tmp_path, photographs):
     shutil.copytree(photographs, tmp_path / "input")
     (tmp_path / "models/checkpoints").mkdir(parents=True)
     (tmp_path / "models/checkpoints/full.safetensors").symlink_to(full_checkpoint())
-    graph = small("vtg_morph", InbetweenLoadModel={"checkpoint": "full.safetensors"}, InbetweenFitImages={"width": 64, "height": 40})
+    graph = small(
+        "vtg_morph",
+        InbetweenLoadModel={"checkpoint": "full.safetensors"},
+        InbetweenFitImages={"width": 64, "height": 40},
+    )
     with running(tmp_path) as server:
         start = time.monotonic()
         [video] = server.saved(server.run(graph, 3000))

@@ -21,6 +21,8 @@ BRIEF = SMALL["InbetweenTransition"]
 @pytest.mark.parametrize("name", NAMES)
 def test_it_runs_to_a_playable_video(server, name, request):
     graph = shipped(name) if name == "demo" else small(name, InbetweenKeyframeClip=BRIEF, InbetweenJoinVideos=BRIEF)
+    for node in nodes_of(graph, "InbetweenTransition") if name == "trained_weights" else ():
+        node["task"] = "plain"  # tests/training runs it as it is shipped
     for number, loader in enumerate(nodes_of(graph, "LoadVideo")):
         loader["file"] = write_video(server.base / f"input/{number}.mp4", 10, first=100 * number).name
     for planner in nodes_of(graph, "InbetweenTransitionPlanner"):

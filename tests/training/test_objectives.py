@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -55,6 +56,7 @@ def test_recomputing_activations_trains_the_same_weights(trained, monkeypatch):
         assert not differing(tensors, load_file(trained(name, "--seed", 0)))
 
 
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
 def test_base_makes_a_checkpoint_like_the_shipped_one_with_curves_and_a_preview(command, tmp_path):
     assert main([word for word in command("base", tmp_path) if word != "--no-previews"]) == 0
     made, shipped = load_file(tmp_path / "base.safetensors"), load_file(DEMO)
