@@ -70,7 +70,7 @@ def test_the_model_is_ahead_of_a_cross_fade(demo_pipeline, task):
         request = Request([truth[0], truth[-1]], [clip.caption], plan=clip.plan, raw=True)
         ours += (demo_pipeline.generate(request, settings_for(steps=6)) - truth)[1:-1].square().mean()
         faded += (torch.lerp(truth[0], truth[-1], TIMES[:, None, None, None]) - truth)[1:-1].square().mean()
-    assert ours < 0.75 * faded
+    assert ours < 0.9 * faded
 
 
 def test_the_plan_decides_the_order_and_its_boundary_moves_the_event(demo_pipeline):

@@ -74,7 +74,7 @@ def test_an_action_is_the_pipelines_raw_clip_under_its_plan(pipeline):
 
 def test_reversal_leaves_only_the_models_bias(pipeline):
     """An even mix of both directions is symmetric, so any error in it is from noise or text not mirrored."""
-    both = FULL.but("both", steps=2, eta=1, lora_steps=0, inversion_steps=0)
+    both = FULL.but("both", steps=2, eta=1, lora_steps=0, inversion_steps=0, fused_share=1)
     methods = list(map(Generator(pipeline).method, [both, both.but("forward", backward_share=0)]))
     entries, _ = open_entries("demo", ["morph"], 1)
     (case,) = evaluate(entries, methods, Options((), 4, reversal=True), Networks()).scored
