@@ -12,7 +12,7 @@ from ..errors import InbetweenError, finite
 from ..progress import Track, silent
 from .colour import corrected, corrections
 from .ends import pinned
-from .fit import Size, fitted, flatten, size_of
+from .fit import Size, fitted, flatten, resize, size_of
 from .flow import measure
 from .pace import CURVES, frames_at, positions, progress
 
@@ -46,7 +46,11 @@ def finish(
         changes = corrections(motion, first, last, progress(motion) if holds else torch.tensor(times).float())
         frames = [*map(corrected, frames, changes)]
         motion = replace(motion, small=torch.stack([*map(corrected, motion.small, changes)]))
-    places = positions(motion, times, count or len(frames), pacing, holds, track)
+    seen = motion
+    if pacing != "off":  # sharp frames change more than soft ones, so the steps are measured with the ends' detail in
+        ends = [resize(end[None], size_of(motion.small))[0] for end in (first, last)]
+        seen = replace(motion, small=torch.stack([*pinned([*motion.small], motion, ends[0], ends[1])]))
+    places = positions(seen, times, count or len(frames), pacing, holds, track)
     if places != [*range(len(frames))]:
         frames = [*frames_at(frames, motion, places)]
         motion = measure(frames, track)
