@@ -44,7 +44,9 @@ def numbered_pictures(folder: Path) -> list[Path]:
 
 def upright(frame: av.VideoFrame) -> Tensor:
     """(H, W, 3), turned as a player turns a phone's video."""
-    return torch.from_numpy(frame.to_ndarray(format="rgb24")).rot90(round(frame.rotation / 90)) / 255
+    # Unless the ranges are named, PyAV 16 ignores the frame's colour matrix.
+    pixels = frame.to_ndarray(format="rgb24", src_color_range=frame.color_range or 1, dst_color_range=2)
+    return torch.from_numpy(pixels).rot90(round(frame.rotation / 90)) / 255
 
 
 def _frames(path: Path) -> list[Tensor]:

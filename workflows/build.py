@@ -151,9 +151,11 @@ def encoded(graph: Graph, prompts: dict[str, str]) -> Encoded:
     )
 
 
-def saved(graph: Graph, start: Encoded, latent: Node) -> Graph:
+def saved(graph: Graph, start: Encoded, latent: Node, plan: Node | None = None) -> Graph:
     frames = graph.add("Save", "VAEDecode", samples=latent[0], vae=start.model[3])
-    graph.add("Save", "InbetweenSaveClip", frames=frames[0])
+    first, last = (start.fitted.inputs[name] for name in ("first_image", "last_image"))
+    given = {"clip": frames[0], "first_image": first, "last_image": last} | ({"plan": plan[0]} if plan else {})
+    graph.add("Save", "InbetweenSaveClip", frames=graph.add("Save", "InbetweenFinishClip", **given)[0])
     return graph
 
 
@@ -203,7 +205,7 @@ def egoin(planned: bool, info: Info) -> Graph:
     steps, noise = graph.add("Sample", "InbetweenDDIM", model=model), graph.add("Sample", "RandomNoise")
     guider = graph.add("Sample", "CFGGuider", model=model, positive=text[0], negative=start.clip[1], cfg=7.5)
     given = {"noise": noise[0], "guider": guider[0], "sampler": steps[0], "sigmas": steps[1]}
-    return saved(graph, start, graph.add("Sample", "SamplerCustomAdvanced", latent_image=start.clip[2], **given))
+    return saved(graph, start, graph.add("Sample", "SamplerCustomAdvanced", latent_image=start.clip[2], **given), plan)
 
 
 def captions(first: str, last: str) -> dict[str, str]:

@@ -42,7 +42,8 @@ def fit_lora(
         clean, denoise, draw = clean.to(student.device), student.denoiser(condition), seeded(fitting.seed)
         torch.default_generator.manual_seed(fitting.seed)
         config = LoraConfig(r=fitting.rank, lora_alpha=fitting.rank, target_modules=student.spatial_projections())
-        inject_adapter_in_model(config, student.network)
+        # In a holder, since older peft takes any `config` attribute for one of transformers'.
+        inject_adapter_in_model(config, torch.nn.ModuleList([student.network]))
         trained = {name: value for name, value in student.network.named_parameters() if value.requires_grad}
         for value in trained.values():
             value.data = value.data.float()

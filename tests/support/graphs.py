@@ -57,12 +57,15 @@ def small(name, **changes):
 
 
 def frames_of(server, graph):
-    """Runs the graph, and returns the frames that reach its Save Clip, to 8 bits."""
+    """The frames that reach its Save Clip, to 8 bits. DynamiCrafter's stages give them raw."""
     import torch
 
     from comfyui_inbetween.clips.read import read_image
 
     saver = id_of(graph, "InbetweenSaveClip")
-    images = {"images": graph[saver]["inputs"]["frames"], "filename_prefix": "frames/frame"}
+    source = graph[saver]["inputs"]["frames"]
+    if nodes_of(graph, "InbetweenClipConditioning") and graph[source[0]]["class_type"] == "InbetweenFinishClip":
+        source = graph[source[0]]["inputs"]["clip"]
+    images = {"images": source, "filename_prefix": "frames/frame"}
     entry = server.run(graph | {saver: {"class_type": "SaveImage", "inputs": images}})
     return torch.stack([read_image(path) for path in server.saved(entry)])
