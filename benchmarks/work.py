@@ -25,7 +25,7 @@ from comfyui_inbetween.models.dynamicrafter.resampler import ResamplerConfig
 from comfyui_inbetween.models.dynamicrafter.unet import UNetConfig
 from comfyui_inbetween.models.egoin.plan_text import parse_plan
 from comfyui_inbetween.models.vtg.blend import DOWN, UP, LoraBlend
-from comfyui_inbetween.models.vtg.lora import KIND
+from comfyui_inbetween.models.vtg.lora import KIND, PREFIX
 from comfyui_inbetween.models.weights_file import Weights
 from comfyui_inbetween.pipeline import Request
 from comfyui_inbetween.presets import settings_for
@@ -58,8 +58,8 @@ def unet_pass(frames: int, text_frames: int, lengths: tuple[int, ...], loras: in
     tensors = {}
     for name in DynamiCrafter(network(), None, None, None).spatial_projections():
         outputs, inputs = network().get_submodule(name).weight.shape
-        tensors |= {name + DOWN: torch.empty(loras * RANK, inputs), name + UP: torch.empty(outputs, loras * RANK)}
-    with LoraBlend((Weights(KIND, "", tensors),), torch.empty(frames, 1, loras * RANK)).applied(network()):
+        tensors |= {PREFIX + name + DOWN: torch.empty(RANK, inputs), PREFIX + name + UP: torch.empty(outputs, RANK)}
+    with LoraBlend.of([Weights(KIND, "", tensors)] * loras, torch.empty(frames, loras)).applied(network()):
         network()(*given)
 
 
