@@ -15,7 +15,7 @@ from .clips.pace import nearest
 from .errors import InbetweenError, finite
 from .memory import REMEMBERED, Memory
 from .models.diffusion.backbone import Backbone, Encoders, Patch, Profile, picture
-from .models.diffusion.conditions import Condition, Picture, Text
+from .models.diffusion.conditions import HIGHEST_FPS, Condition, Picture, Text
 from .models.diffusion.guidance import guided
 from .models.diffusion.solver import Denoiser, Draw, at_first, sample, seeded
 from .models.egoin.frame_text import MIXING, Mixing
@@ -40,8 +40,6 @@ from .progress import Track, silent
 from .request import Request, require_work_size
 from .windows import Span, Window, coarse_to_fine
 
-HIGHEST_FPS = 30
-"""The most that the model's frame-rate input was trained on."""
 GREY = torch.full((1, 224, 224, 3), 0.5)
 """The image that guidance pushes away from."""
 Script = Callable[[Span], Text]

@@ -1,7 +1,6 @@
 """Frames side by side: one clip's strip, and a contact sheet of several with their labels."""
 
 import textwrap
-import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from ..clips.fit import resize, size_of
 from ..clips.write import to_image
+from ..models.egoin.plan_chart import drawable
 
 PAPER, INK = "#ffffff", "#1f2328"
 GAP, MARGIN, TYPE = 2, 8, 14
@@ -46,11 +46,6 @@ def filmstrip(rows: Mapping[str, Tensor], columns: int = 8, height: int = 96) ->
         sheet.paste(frames, (left, top))
         ImageDraw.Draw(sheet).multiline_text((MARGIN, top + height // 2), label, INK, font, anchor="lm")
     return sheet
-
-
-def drawable(text: str) -> str:
-    """Pillow's own font has no accented letters."""
-    return "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
 
 
 def to_pixels(image: Image.Image) -> Tensor:

@@ -6,7 +6,8 @@ from itertools import cycle
 
 from PIL import Image, ImageDraw, ImageFont
 
-from .filmstrip import INK, PAPER, drawable
+from ..models.egoin.plan_chart import drawable
+from .filmstrip import INK, PAPER
 
 TRUTH = "true clip"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c8c8c", "#8c510a")

@@ -6,7 +6,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from .filmstrip import INK, MARGIN, PAPER, TYPE, drawable
+from ..models.egoin.plan_chart import drawable
+from .filmstrip import INK, MARGIN, PAPER, TYPE
 
 Cells = Sequence[Sequence[str]]
 

@@ -1,8 +1,10 @@
 """Files that nodes read and write. A name from a workflow never reaches outside ComfyUI's folders."""
 
 from pathlib import Path
+from typing import Any
 
 import folder_paths
+from comfy_api.latest import io, ui
 
 from ..errors import InbetweenError
 
@@ -27,3 +29,9 @@ def output_file(prefix: str, suffix: str) -> Path:
     """The next free numbered name in the output folder."""
     folder, stem, counter, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
     return Path(folder) / f"{stem}_{counter:05d}_{suffix}"
+
+
+def saved_result(path: Path) -> Any:
+    """How the front end is told of a file in the output folder."""
+    subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
+    return ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)

@@ -13,7 +13,7 @@ from ..models.egoin.plan import Plan
 from ..models.egoin.plan_chart import plan_chart
 from ..models.egoin.plan_lines import to_lines
 from ..models.egoin.plan_text import parse_plan, read_plan, write_plan
-from .folders import output_file
+from .folders import output_file, saved_result
 from .plan_sockets import PlanSocket
 
 CATEGORY = "Inbetween/plan"
@@ -118,8 +118,7 @@ class InbetweenSavePlan(io.ComfyNode):
     def execute(cls, plan: Plan, filename_prefix: str, format: str) -> io.NodeOutput:
         path = output_file(filename_prefix, ".txt" if format == "txt" else ".json")
         write_plan(plan, path)
-        subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
-        return io.NodeOutput(ui={"files": [ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)]})
+        return io.NodeOutput(ui={"files": [saved_result(path)]})
 
 
 class InbetweenPreviewPlan(io.ComfyNode):

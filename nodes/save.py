@@ -4,14 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-import folder_paths
 from comfy.cli_args import args
 from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..clips.fit import flatten
 from ..clips.write import FRAME_RATE, write_clip
-from .folders import output_file
+from .folders import output_file, saved_result
 
 
 class InbetweenSaveClip(io.ComfyNode):
@@ -52,8 +51,7 @@ def workflow_tags(hidden: Any) -> dict[str, str]:
 
 def player(path: Path) -> Any:
     """Shows a video of the output folder in its node."""
-    subfolder = path.parent.resolve().relative_to(Path(folder_paths.get_output_directory()).resolve())
-    return ui.PreviewVideo([ui.SavedResult(path.name, subfolder.as_posix(), io.FolderType.output)])
+    return ui.PreviewVideo([saved_result(path)])
 
 
 NODES = [InbetweenSaveClip]

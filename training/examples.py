@@ -11,10 +11,10 @@ from torch import Tensor
 from ..data.footage import read_footage
 from ..data.manifest import Clip
 from ..errors import InbetweenError
+from ..models.diffusion.conditions import HIGHEST_FPS
 from ..models.egoin.plan import Plan
 
 Item = TypeVar("Item")
-HIGHEST_FPS = 30
 
 
 def model_fps(frames: int, seconds: float) -> int:

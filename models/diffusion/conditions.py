@@ -12,6 +12,8 @@ from ...errors import InbetweenError
 
 FPS = 5
 """The published value of the model's frame-rate input. Lower means more motion."""
+HIGHEST_FPS = 30
+"""The most that it was trained on."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def plan_chart(plan: Plan, frames: int, softness: float) -> Tensor:
         top, colour = MARGIN + index * ROW, COLOURS[index % len(COLOURS)]
         floor = top + LABEL + BARS
         label = textwrap.shorten(f"{step.start:.0%} to {step.end:.0%}: {step.text}", 96, placeholder="...")
-        draw.text((MARGIN, top + 4), _unaccented(label), INK, font)
+        draw.text((MARGIN, top + 4), drawable(label), INK, font)
         for frame, weight in enumerate(weights[:, index].tolist()):
             draw.rectangle((x(frame) - half, floor - BARS, x(frame) + half, floor), TROUGH)
             if height := round(weight * BARS):
@@ -44,6 +44,6 @@ def plan_chart(plan: Plan, frames: int, softness: float) -> Tensor:
     return torch.from_numpy(np.array(image)) / 255
 
 
-def _unaccented(text: str) -> str:
+def drawable(text: str) -> str:
     """Pillow's own font has no accented letters."""
     return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))

@@ -14,12 +14,11 @@ from ...models.diffusion.conditions import Condition, Picture
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
 from ...models.vtg.blend import LoraBlend
+from ...models.vtg.lora import PREFIX
 from ...models.weights_file import Weights
 from .conditioning import PATCHES
 from .model import HostModel
 from .sigmas import SCHEDULE
-
-PREFIX = "diffusion_model."
 
 
 def require_frame_latents(picture: Picture) -> None:
