@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import InbetweenError
+from ..devices import native_bf16
 from ..diffusion.conditions import Text
 from .checkpoint import REMEDY, TEXT, VAE, VISION, Checkpoint, Part
 from .small_vae import LATENT_SCALE
@@ -106,8 +107,7 @@ class CheckpointEncoders:
         vision = _load_tower(vision_tower(checkpoint.part(VISION, "image encoder")))
         part = checkpoint.part(VAE, "VAE")
         # The VAE overflows in fp16.
-        native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        vae = (small_vae(part) or _StableVAE(part)).to(device, torch.bfloat16 if native_bf16 else torch.float32)
+        vae = (small_vae(part) or _StableVAE(part)).to(device, torch.bfloat16 if native_bf16(device) else torch.float32)
         return cls(text, vision, vae, device)
 
     @contextmanager
