@@ -1,6 +1,8 @@
 """Videos whose every frame shows its own number, and small data sets of them in each real layout."""
 
 import json
+import math
+import struct
 from fractions import Fraction
 
 import av
@@ -38,8 +40,6 @@ def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, r
         stream.pix_fmt = "yuv420p"
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
         for index in range(count):
             pixels = np.ascontiguousarray(np.rot90(numbered(first + index), -rotation // 90))
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
@@ -47,7 +47,17 @@ def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, r
             frame.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
             video.mux(stream.encode(frame))
         video.mux(stream.encode())
+    if rotation:
+        _turn(path, rotation)
     return path
+
+
+def _turn(path, degrees):
+    """Sets the matrix in an MP4's or MOV's track header, which PyAV 16 has no call for."""
+    data = bytearray(path.read_bytes())
+    cos, sin = (round(side(math.radians(degrees))) << 16 for side in (math.cos, math.sin))
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, cos, -sin, 0, sin, cos)
+    path.write_bytes(data)
 
 
 def write_pictures(folder, name, numbers):
