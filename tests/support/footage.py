@@ -1,5 +1,6 @@
 """Videos whose every frame shows its own number, and small data sets of them in each real layout."""
 
+import io
 import json
 import math
 import struct
@@ -34,7 +35,8 @@ def shown(clip, count=2):
 def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, rotation=0, options=None):
     """`times` are each frame's, in milliseconds. A player turns the stored frames by `rotation` degrees."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(f"file:{path}", "w", options={"movflags": "+faststart"} if path.suffix == ".mp4" else {}) as video:
+    muxing = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
+    with av.open(f"file:{path}", "w", "mov" if rotation else None, muxing) as video:
         stream = video.add_stream(codec, Fraction(rate), {"g": "24", "threads": "1", **(options or {})})
         stream.height, stream.width = np.rot90(numbered(0), rotation // 90).shape[:2]
         stream.pix_fmt = "yuv420p"
@@ -48,16 +50,22 @@ def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, r
             video.mux(stream.encode(frame))
         video.mux(stream.encode())
     if rotation:
-        _turn(path, rotation)
+        _turn(path, rotation, rate)
     return path
 
 
-def _turn(path, degrees):
-    """Sets the matrix in an MP4's or MOV's track header, which PyAV 16 has no call for."""
+def _turn(path, degrees, rate):
+    """Sets the matrix in a MOV's track header, which PyAV 16 has no call for, and copies it to `path`'s container."""
     data = bytearray(path.read_bytes())
     cos, sin = (round(side(math.radians(degrees))) << 16 for side in (math.cos, math.sin))
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, cos, -sin, 0, sin, cos)
-    path.write_bytes(data)
+    with av.open(io.BytesIO(data)) as source, av.open(f"file:{path}", "w") as video:
+        copy = video.add_stream_from_template(source.streams.video[0])
+        copy.codec_context.framerate = Fraction(rate)
+        for packet in source.demux():
+            if packet.size:
+                packet.stream, packet.duration = copy, round(1 / packet.time_base / rate)
+                video.mux(packet)
 
 
 def write_pictures(folder, name, numbers):
