@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import planner
+from .packages import require
 from .plan import Plan, Step
 
 CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
@@ -49,6 +50,7 @@ def demo_folder() -> Path:
 
 def write_tiny_qwen(folder: Path, seed: int = 0, family: str = "2.5") -> Path:
     """Writes a Qwen2.5-VL, or with `family` "3" a Qwen3-VL, and returns `folder`. Its plans are gibberish."""
+    require("transformers")
     import transformers as hf
 
     tokenizer = _tokenizer()

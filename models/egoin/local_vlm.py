@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ...errors import InbetweenError
 from ...progress import Track, silent
+from ..devices import native_bf16
 from ..weights_file import Weights
 from .constrained import JsonDecoder
 from .packages import require
@@ -33,7 +34,8 @@ class LocalVlm:
         self.tuning: TransitionVlm | None = None
         # Signs survive any float type, and embeddings are never quantised.
         signs = model.get_input_embeddings().weight[:64].signbit().cpu().numpy()
-        self.base = f"{model.config.model_type}-{signs.shape[1]}-{hashlib.sha256(signs.tobytes()).hexdigest()[:12]}"
+        family = type(model.config).model_type  # in transformers 4.57 an instance may give its text model's
+        self.base = f"{family}-{signs.shape[1]}-{hashlib.sha256(signs.tobytes()).hexdigest()[:12]}"
 
     @property
     def reader(self) -> str:
@@ -132,7 +134,7 @@ def open_local(
 def _load(folder: Path, device: torch.device, four_bit: bool) -> tuple[Any, Any]:
     from transformers import AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
 
-    old_card = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    old_card = _is_old_card(device)
     options: dict[str, Any] = {"dtype": torch.float16 if old_card else "auto", "device_map": {"": device}}
     if four_bit:
         options["quantization_config"] = BitsAndBytesConfig(
@@ -153,4 +155,10 @@ def _load(folder: Path, device: torch.device, four_bit: bool) -> tuple[Any, Any]
         raise InbetweenError(f"The VLM in {folder} lacks weights, such as {min(missing)}. {remedy}")
     if not processor.chat_template or len(processor.tokenizer) < 256:
         raise InbetweenError(f"The VLM in {folder} lacks its chat template or its vocabulary. {remedy}")
+    if old_card:  # the last block of Qwen2.5-VL's vision tower overflows fp16 on some pictures
+        model.model.visual.float()
     return model.eval().requires_grad_(False), processor
+
+
+def _is_old_card(device: torch.device) -> bool:
+    return device.type == "cuda" and not native_bf16(device)

@@ -10,9 +10,9 @@ from safetensors.torch import load, save
 
 from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.errors import InbetweenError
-from comfyui_inbetween.models.egoin import packages
+from comfyui_inbetween.models.egoin import local_vlm, packages
 from comfyui_inbetween.models.egoin.constrained import JsonDecoder
-from comfyui_inbetween.models.egoin.demo_vlm import WIDTH, write_tiny_qwen
+from comfyui_inbetween.models.egoin.demo_vlm import TEMPLATE, WIDTH, write_tiny_qwen
 from comfyui_inbetween.models.egoin.local_vlm import IMAGE_TOKENS, open_local
 from comfyui_inbetween.models.egoin.plan import Plan, Step
 from comfyui_inbetween.models.egoin.plan_text import read_plan
@@ -133,6 +133,53 @@ def test_four_bits_take_the_same_weights(qwen, planner_weights):
         packed = [name for name, weight in vlm.model.named_parameters() if weight.dtype == torch.uint8]
         assert len(packed) == 2 * 7 and all("language_model" in name for name in packed)
         assert make_plan(vlm, BLUE, RED, CLOSING.instruction).steps[0].text == CLOSING.steps[0].text
+
+
+def test_a_card_without_bf16_reads_pictures_that_overflow_fp16(qwen, monkeypatch):
+    monkeypatch.setattr(local_vlm, "_is_old_card", lambda device: True)
+    with open_local(str(qwen)) as vlm:
+        mlp = vlm.model.model.visual.blocks[-1].mlp
+        for layer in (mlp.up_proj, mlp.down_proj):
+            layer.weight *= 1000
+        assert vlm.model.lm_head.weight.dtype == torch.float16
+        assert plan_features(vlm, RED, BLUE, make_plan(vlm, RED, BLUE, "open it", 1)).steps.isfinite().all()
+
+
+@pytest.mark.parametrize("four_bit", [False, True])
+def test_the_layout_of_the_released_3b_loads(qwen, four_bit, tmp_path):
+    """Its files predate these classes: one flat config, older names, bf16, no head, and the template in JSON."""
+    config, folder = json.loads((qwen / "config.json").read_bytes()), tmp_path
+    sizes = ("vocab_size", "hidden_size", "intermediate_size")
+    counts = ("num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+    flat = {key: config["text_config"][key] for key in (*sizes, *counts, "bos_token_id", "eos_token_id")}
+    flat |= {key: config[key] for key in config if key.startswith(("image_", "video_", "vision_", "model_type"))}
+    flat |= {"tie_word_embeddings": True, "torch_dtype": "bfloat16", "rope_theta": 1e6}
+    files = {
+        "config": flat | {"rope_scaling": {"type": "mrope", "mrope_section": [2, 3, 3]}},
+        "chat_template": {"chat_template": TEMPLATE},
+        "generation_config": {"do_sample": True, "top_k": 1, "repetition_penalty": 1.05},
+        "preprocessor_config": {
+            "image_processor_type": "Qwen2VLImageProcessor",
+            "processor_class": "Qwen2_5_VLProcessor",
+            **{"min_pixels": 3136, "max_pixels": 12845056, "patch_size": 14, "merge_size": 2},
+        },
+    }
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    for file in qwen.glob("tokenizer*"):
+        shutil.copy(file, folder)
+    with open_local(str(qwen)) as vlm:
+        base, parts = vlm.base, vlm.model.model.state_dict()
+        tensors = {key.replace("language_model.", "model."): value.bfloat16() for key, value in parts.items()}
+    (folder / "model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
+    with open_local(str(folder), four_bit=four_bit) as vlm:
+        assert vlm.base == base and base.startswith("qwen2_5_vl-64-")
+        assert torch.equal(vlm.model.lm_head.weight, tensors["model.embed_tokens.weight"])
+        vlm.tuning, lengths = TransitionVlm(vlm.model, rank=2), []
+        with vlm.model.get_input_embeddings().register_forward_hook(lambda _, ids, out: lengths.append(out.shape[1])):
+            assert vlm.ask([RED], "Is it red?", {"enum": ["yes", "no"]}, branch="state") in {"yes", "no"}
+        assert set(lengths[1:]) == {1}, "the keys and values were not cached"
+        assert plan_features(vlm, RED, BLUE, OPENING).steps.dtype == torch.float32
 
 
 def test_a_cancelled_run_gives_the_memory_back(qwen):
