@@ -26,6 +26,8 @@ URL, KEY = "INBETWEEN_VLM_URL", "INBETWEEN_VLM_KEY"
 LONGEST_SIDE = 840
 TIMEOUT = (10, 600)
 """Seconds to connect, and to reply."""
+OPTIONAL = ("max_tokens", "temperature", "seed")
+"""Left out for a server that refuses one by name, as OpenAI's does for its reasoning models."""
 
 
 class EndpointVlm:
@@ -34,6 +36,7 @@ class EndpointVlm:
         require("jsonschema")
         self.name, self.track = name.strip(), track
         self._url, self._key = os.environ.get(URL, "").strip().rstrip("/"), os.environ.get(KEY, "").strip()
+        self._refused: set[str] = set()
         if not self._url.startswith(("http://", "https://")):
             raise InbetweenError(
                 f"No endpoint is set. Set the environment variable {URL} to its address, such as "
@@ -80,11 +83,12 @@ class EndpointVlm:
         )
 
     def _complete(self, request: dict[str, Any]) -> str:
+        request = {name: value for name, value in request.items() if name not in self._refused}
         try:
             response = requests.post(
                 self._url.removesuffix("/chat/completions") + "/chat/completions",
                 json=request,
-                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                auth=self._signed if self._key else None,  # a plain header would give way to one from .netrc
                 timeout=TIMEOUT,
                 allow_redirects=False,
             )
@@ -92,11 +96,11 @@ class EndpointVlm:
             raise InbetweenError(
                 f"The endpoint did not answer ({type(error).__name__}). Start its server, or correct {URL}."
             ) from None  # the cause may quote a password in the address
+        if response.status_code == 400 and (name := _refused_setting(response)) in OPTIONAL and name in request:
+            self._refused.add(name)
+            return self._complete(request)
         if response.status_code != 200:
-            remedy = f"Check that {URL} ends in /v1, and that its server has a vision model named {self.name}."
-            if response.status_code in {401, 403}:
-                remedy = f"Set {KEY} to its key."
-            said = self._quotable(response.text)
+            said, remedy = self._quotable(response.text), self._remedy(response.status_code)
             raise InbetweenError(f"The endpoint answered with status {response.status_code} ({said}). {remedy}")
         try:
             choice = response.json()["choices"][0]
@@ -109,6 +113,19 @@ class EndpointVlm:
                 "that does not think aloud."
             )
         return reply
+
+    def _signed(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._key}"
+        return request
+
+    def _remedy(self, status: int) -> str:
+        if status in {401, 403}:
+            return f"Set {KEY} to its key."
+        if status == 429:
+            return "Wait and try again, or check the key's quota."
+        if status in {400, 422} or status >= 500:
+            return f"Check that {self.name} is loaded there, and takes several images and a JSON schema."
+        return f"Check that {URL} ends in /v1, and that its server has a vision model named {self.name}."
 
     def _quotable(self, text: str) -> str:
         """Short, and without the key, which some servers repeat in their errors."""
@@ -130,6 +147,13 @@ def checked(reply: str, schema: Schema) -> Any:
     except ValidationError as error:
         raise ValueError(f"at {error.json_path}, {error.message}") from error
     return data
+
+
+def _refused_setting(response: requests.Response) -> Any:
+    try:
+        return response.json()["error"]["param"]
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 def _image_part(pixels: Tensor) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """The client against `transformers serve`, and against a scripted server for faults that it never makes."""
 
 import json
+import shutil
 import socket
 import subprocess
-import sys
+import sysconfig
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import pytest
 import requests
@@ -32,7 +34,7 @@ def served(qwen, tmp_path, monkeypatch):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", folder, "--device", "cpu"]
+    command = [shutil.which("transformers", path=sysconfig.get_path("scripts")), "serve", "--device", "cpu"]
     with log.open("w") as output:
         command += ["--host", "127.0.0.1", "--port", str(port)]
         process = subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=subprocess.STDOUT)
@@ -52,6 +54,7 @@ def served(qwen, tmp_path, monkeypatch):
         process.wait()
 
 
+@pytest.mark.skipif(version("transformers").startswith("4."), reason="its server streams every reply, asked to or not")
 def test_a_real_server_plans_from_the_pictures(served, red_and_blue, capsys):
     name, process = served
     options = ["--prompt", "move it", "--vlm-endpoint", name]
@@ -94,7 +97,9 @@ def said(text, reason="stop"):
     return 200, {"choices": [{"message": {"content": text}, "finish_reason": reason}]}
 
 
-def test_a_bad_reply_is_sent_back_and_a_fenced_one_is_read(scripted):
+def test_a_bad_reply_is_sent_back_and_a_fenced_one_is_read(scripted, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     scripted.answers += [
         said('{"yes": "maybe"}'),
         said('<think>{hm}</think>Sure!\n```json\n{"yes": true}\n```'),
@@ -107,12 +112,26 @@ def test_a_bad_reply_is_sent_back_and_a_fenced_one_is_read(scripted):
     assert "'maybe' is not of type 'boolean'" in second["messages"][-1]["content"]
 
 
+def refused(setting):
+    return 400, {"error": {"message": "Unsupported parameter", "type": "invalid_request_error", "param": setting}}
+
+
+def test_settings_that_a_reasoning_model_refuses_are_left_out_from_then_on(scripted):
+    scripted.answers += [refused("max_tokens"), refused("temperature"), said('{"yes": true}'), said('{"yes": false}')]
+    vlm = EndpointVlm("thinker")
+    assert [vlm.ask([RED], "Red?", YES_OR_NO)["yes"] for _ in range(2)] == [True, False]
+    assert scripted.asked[-1][1].keys() == {"model", "messages", "seed", "response_format"}
+
+
 @pytest.mark.parametrize(
     ("answers", "message"),
     [
         ([said('{"yes": tr', "length")], "cut off"),
         ([said("No idea."), said(None)], "twice"),
         ([(401, {"error": "bad key sesame"})], f"Set {KEY}"),
+        ([refused("response_format")], "takes several images and a JSON schema"),
+        ([refused("seed")] * 2, "status 400"),
+        ([(429, {})], "quota"),
         ([(307, {})], "status 307"),
         ([(200, ["hello"])], "not a chat completion"),
     ],
