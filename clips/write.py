@@ -14,15 +14,12 @@ from torch import Tensor
 
 from ..errors import InbetweenError
 from ..files import atomic
+from ..pixels import to_image
 from .sound import SAMPLE_RATE
 
 FRAME_RATE = 8.0
 DESCRIPTION = 0x010E
 """The EXIF tag that holds a WebP's tags."""
-
-
-def to_image(pixels: Tensor) -> Image.Image:
-    return Image.fromarray(pixels.mul(255).round().clamp(0, 255).byte().cpu().numpy())
 
 
 def check_destination(path: Path, frame_rate: float = FRAME_RATE) -> None:

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ..clips.fit import resize, size_of
-from ..clips.write import to_image
 from ..models.egoin.plan_chart import drawable
+from ..pixels import to_image
 
 PAPER, INK = "#ffffff", "#1f2328"
 GAP, MARGIN, TYPE = 2, 8, 14

@@ -17,7 +17,8 @@ from torch import Tensor
 from ...clips.fit import Size, resize, size_of
 from ...models.egoin.endpoint import LONGEST_SIDE
 from ...models.egoin.local_vlm import IMAGE_TOKENS, LocalVlm
-from ...models.egoin.vlm import Schema, Vlm, picture
+from ...models.egoin.vlm import Schema, Vlm
+from ...pixels import to_image
 from ..manifest import Box
 
 Units = Literal["pixels", "thousandths"]
@@ -63,7 +64,7 @@ def colour_of(name: str, names: Sequence[str]) -> str:
 
 def outlined(frame: Tensor, boxes: Sequence[Box], names: Sequence[str]) -> Tensor:
     """(H, W, 3) with each box drawn in its object's colour."""
-    image = picture(frame)
+    image = to_image(frame)
     pen, thickness = ImageDraw.Draw(image), max(1, round(max(image.size) / 250))
     for box in boxes:
         sides = [side * (length - 1) for side, length in zip(box.sides, image.size * 2, strict=True)]

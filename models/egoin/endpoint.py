@@ -16,10 +16,11 @@ import requests
 from torch import Tensor
 
 from ...errors import InbetweenError
+from ...pixels import to_image
 from ...progress import Track, silent
 from .packages import require
 from .plan_text import unfence
-from .vlm import MAX_TOKENS, TEMPERATURE, BranchName, Schema, picture, user_turn
+from .vlm import MAX_TOKENS, TEMPERATURE, BranchName, Schema, user_turn
 from .waiting import wait_for
 
 URL, KEY = "INBETWEEN_VLM_URL", "INBETWEEN_VLM_KEY"
@@ -157,7 +158,7 @@ def _refused_setting(response: requests.Response) -> Any:
 
 
 def _image_part(pixels: Tensor) -> dict[str, Any]:
-    image, file = picture(pixels), io.BytesIO()
+    image, file = to_image(pixels), io.BytesIO()
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     image.save(file, "PNG")
     url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from ...errors import InbetweenError
+from ...pixels import to_image
 from ...progress import Track, silent
 from ..devices import native_bf16
 from ..weights_file import Weights
@@ -20,7 +21,7 @@ from .constrained import JsonDecoder
 from .packages import require
 from .qwen_files import qwen_folder
 from .transition_vlm import Branch, TransitionVlm
-from .vlm import BranchName, Schema, picture, user_turn
+from .vlm import BranchName, Schema, user_turn
 
 IMAGE_TOKENS = 512
 """The most that one image is given: about 850 x 480 pixels on Qwen2.5-VL."""
@@ -88,7 +89,7 @@ class LocalVlm:
         from qwen_vl_utils import fetch_image
 
         patch, merge = self.processor.image_processor.patch_size, self.processor.image_processor.merge_size
-        request = {"image": picture(image), "max_pixels": IMAGE_TOKENS * (patch * merge) ** 2}
+        request = {"image": to_image(image), "max_pixels": IMAGE_TOKENS * (patch * merge) ** 2}
         try:
             return fetch_image(request, image_patch_size=patch)
         except ValueError as error:

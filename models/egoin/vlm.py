@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
-from PIL import Image
 from torch import Tensor
 
 Schema = dict[str, Any]
@@ -35,10 +34,6 @@ class Vlm(Protocol):
         Seed 0 is greedy, and any other samples. `branch` is the half of TransitionVLM that answers, where one
         is loaded; with none, the plain model does.
         """
-
-
-def picture(pixels: Tensor) -> Image.Image:
-    return Image.fromarray(pixels.float().mul(255).round().clamp(0, 255).byte().cpu().numpy())
 
 
 def user_turn(images: Sequence[dict[str, Any]], prompt: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import torch
 from comfyui_inbetween.models.egoin.demo_vlm import write_tiny_qwen
 from comfyui_inbetween.models.egoin.local_vlm import open_local
 from comfyui_inbetween.models.egoin.transition_vlm import TransitionVlm
-from comfyui_inbetween.models.egoin.vlm import picture
+from comfyui_inbetween.pixels import to_image
 from support.teaching import BLUE, RED, teach
 
 
@@ -29,5 +29,5 @@ def planner_weights(qwen, tmp_path_factory):
 def red_and_blue(tmp_path):
     paths = [str(tmp_path / name) for name in ("red.png", "blue.png")]
     for pixels, path in zip((RED, BLUE), paths, strict=True):
-        picture(pixels).save(path)
+        to_image(pixels).save(path)
     return paths

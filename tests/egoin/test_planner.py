@@ -19,8 +19,9 @@ from comfyui_inbetween.models.egoin.plan_text import read_plan
 from comfyui_inbetween.models.egoin.planner import make_plan, steps_prompt, steps_reply
 from comfyui_inbetween.models.egoin.teacher_forcing import plan_features
 from comfyui_inbetween.models.egoin.transition_vlm import TransitionVlm
-from comfyui_inbetween.models.egoin.vlm import picture, user_turn
+from comfyui_inbetween.models.egoin.vlm import user_turn
 from comfyui_inbetween.models.weights_file import Weights
+from comfyui_inbetween.pixels import to_image
 from support.teaching import BLUE, CLOSING, LESSONS, OPENING, RED
 
 
@@ -50,7 +51,7 @@ def test_inputs_are_those_of_qwens_own_recipe(family, side, tmp_path):
     from qwen_vl_utils import process_vision_info
 
     images = [torch.rand(1080, 1920, 3), torch.rand(3 * side + 5, 2 * side - 5, 3)]
-    parts = [{"type": "image", "image": picture(x), "max_pixels": IMAGE_TOKENS * side**2} for x in images]
+    parts = [{"type": "image", "image": to_image(x), "max_pixels": IMAGE_TOKENS * side**2} for x in images]
     chat = [user_turn(parts, "What changed?")]
     with open_local(str(write_tiny_qwen(tmp_path, family=family))) as vlm:
         text = vlm.processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from comfyui_inbetween.cli.main import main
-from comfyui_inbetween.clips.write import to_image
+from comfyui_inbetween.pixels import to_image
 
 
 @pytest.fixture
