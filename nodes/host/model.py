@@ -33,11 +33,16 @@ ACTIVATIONS = 32
 """How many tensors the size of the first level's are alive at a pass's peak."""
 
 
+def host_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """The host joins the heads. Asked not to, it still does for a batch over 32,768, as time's can be."""
+    heads = q.shape[1]
+    joined = comfy.ldm.modules.attention.optimized_attention(q, k, v, heads, skip_reshape=True)
+    return joined.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
 def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    if q.device.type == "cpu":  # where the host's default is slower than torch's
-        return F.scaled_dot_product_attention(q, k, v)
-    attention = comfy.ldm.modules.attention.optimized_attention
-    return attention(q, k, v, q.shape[1], skip_reshape=True, skip_output_reshape=True)
+    """On a CPU, the host's default is slower than torch's."""
+    return (F.scaled_dot_product_attention if q.device.type == "cpu" else host_attention)(q, k, v)
 
 
 class LatentFormat(comfy.latent_formats.SD15):
