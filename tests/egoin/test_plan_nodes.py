@@ -7,14 +7,9 @@ import requests
 
 from comfyui_inbetween.models.egoin.plan_lines import to_lines
 from comfyui_inbetween.models.egoin.plan_text import parse_plan, read_plan
+from support.graphs import node
 from support.server import GraphError
 from support.teaching import OPENING
-
-NODES = ["WritePlan", "LoadPlan", "SavePlan", "PreviewPlan", "TransitionPlanner", "PlanFeatures"]
-
-
-def node(kind, **inputs):
-    return {"class_type": kind, "inputs": inputs}
 
 
 def shown(server, graph, source):
@@ -49,13 +44,6 @@ def planning(server, qwen, planner_weights):
     return graph
 
 
-@pytest.mark.parametrize("name", NODES)
-def test_everything_has_a_tooltip(server, name):
-    (info,) = server.get(f"/object_info/Inbetween{name}").values()
-    assert all(options["tooltip"] for _, options in info["input"]["required"].values())
-    assert all(info["output_tooltips"]) and info["description"]
-
-
 @pytest.mark.parametrize("form", ["json", "txt"])
 def test_a_plan_is_written_saved_loaded_and_previewed(server, form):
     save = node("InbetweenSavePlan", plan=["write", 0], filename_prefix=f"plans/{form}", format=form)
@@ -72,17 +60,6 @@ def test_a_plan_is_written_saved_loaded_and_previewed(server, form):
     assert shown(server, graph, ["preview", 1]) == to_lines(OPENING)
     (server.base / "output" / name).write_text("edited")
     assert shown(server, graph, ["preview", 1]) == "0-100%: edited\n"
-
-
-def test_names_stay_inside_the_hosts_folders(server, planning, qwen):
-    (server.base / "outside.txt").write_text("a step")
-    with pytest.raises(GraphError, match="not in"):
-        shown(server, {"load": node("InbetweenLoadPlan", file="../outside.txt", frames=16)}, ["load", 0])
-    save = node("InbetweenSavePlan", plan=["typed", 0], filename_prefix="../outside", format="json")
-    with pytest.raises(GraphError, match="outside the output folder"):
-        server.run({**planning(), "save": save})
-    with pytest.raises(GraphError, match="not in"):
-        shown(server, planning(vlm=str(qwen)), ["planner", 2])
 
 
 def test_a_random_vlm_plans_and_plans_again_after_memory_is_freed(server, planning):

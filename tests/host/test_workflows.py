@@ -37,7 +37,8 @@ def test_it_runs_to_a_playable_video(server, name, request):
 def test_the_files_are_what_the_builder_writes(server, tmp_path):
     subprocess.run([sys.executable, WORKFLOWS / "build.py", server.url, tmp_path], check=True)
     built, kept = (
-        {path.relative_to(root): path.read_text() for path in root.rglob("*.json")} for root in (tmp_path, WORKFLOWS)
+        {path.relative_to(root): path.read_text(encoding="utf-8") for path in root.rglob("*.json")}
+        for root in (tmp_path, WORKFLOWS)
     )
     assert built == kept
 
@@ -53,7 +54,7 @@ def test_every_node_explains_itself(server):
 
 
 def test_the_script_in_the_docs_downloads_a_video(server, photographs, tmp_path):
-    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
+    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.S)[1]
     (tmp_path / "graph.json").write_text(json.dumps(small("quick_start")))
     images = [photographs / "rocket.png", photographs / "cat.png"]
     subprocess.run([sys.executable, "-c", script, server.url, "graph.json", *images], cwd=tmp_path, check=True)

@@ -23,10 +23,10 @@ TINY_WAN = {
 
 def on_tiny_wan(graph):
     """The graph on the models of tiny_wan.py, making 16 frames."""
-    for node in graph.values():
-        node["inputs"] |= TINY_WAN.get(node["class_type"], {})
-        if node["class_type"] == "CLIPLoader":
-            node |= {"class_type": "TinyUMT5", "inputs": {}}
+    for each in graph.values():
+        each["inputs"] |= TINY_WAN.get(each["class_type"], {})
+        if each["class_type"] == "CLIPLoader":
+            each |= {"class_type": "TinyUMT5", "inputs": {}}
     for inputs, expert in zip(nodes_of(graph, "UNETLoader"), ("high", "low"), strict=True):
         inputs["unet_name"] = f"wan_{expert}.safetensors"
     for inputs, frames in zip(nodes_of(graph, "InbetweenKeyframe"), (7, 10), strict=False):
@@ -34,12 +34,16 @@ def on_tiny_wan(graph):
     return graph
 
 
+def node(kind, **inputs):
+    return {"class_type": kind, "inputs": inputs}
+
+
 def nodes_of(graph, kind):
-    return [node["inputs"] for node in graph.values() if node["class_type"] == kind]
+    return [each["inputs"] for each in graph.values() if each["class_type"] == kind]
 
 
 def id_of(graph, kind):
-    return next(key for key, node in graph.items() if node["class_type"] == kind)
+    return next(key for key, each in graph.items() if each["class_type"] == kind)
 
 
 def shipped(name):
@@ -49,8 +53,8 @@ def shipped(name):
 def small(name, **changes):
     """A shipped graph on the small checkpoint and two photographs, with inputs changed by node type."""
     graph = on_tiny_wan(shipped(name)) if name.startswith("wan_") else shipped(name)
-    for node in graph.values():
-        node["inputs"] |= SMALL.get(node["class_type"], {}) | changes.get(node["class_type"], {})
+    for each in graph.values():
+        each["inputs"] |= SMALL.get(each["class_type"], {}) | changes.get(each["class_type"], {})
     for inputs, photograph in zip(nodes_of(graph, "LoadImage"), ["cat.png", "coffee.png", "rocket.png"], strict=False):
         inputs["image"] = photograph
     return graph

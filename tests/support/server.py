@@ -79,7 +79,7 @@ def running(base, *options):
         server = Server(f"http://127.0.0.1:{port}", base, process.pid)
         deadline = time.monotonic() + 300
         while True:
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text(errors="replace")
             with suppress(requests.ConnectionError):
                 server.get("/system_stats")
                 break
