@@ -65,7 +65,8 @@ def inputs(node: Info) -> Iterable[list[str]]:
         for name in node["input_order"].get(part, ()):
             kind, options = node["input"][part][name]
             marks = ["optional"] * (part == "optional") + ["advanced"] * bool(options.get("advanced"))
-            label = f"`{name}` *({', '.join(marks)})*" if marks else f"`{name}`"
+            label = f"{options['display_name']} (`{name}`)" if "display_name" in options else f"`{name}`"
+            label += f" *({', '.join(marks)})*" if marks else ""
             yield [label, takes(kind, options), default(options), options.get("tooltip", "")]
 
 

@@ -2,13 +2,20 @@
 
 PREVIEW = (
     "To watch it sample, set **Live preview method** to `auto` in ComfyUI's settings, where it is off by default. "
-    "With DynamiCrafter the preview shows four of the frames in between, in reading order."
+    "The preview shows four of the frames in between, in reading order."
+)
+PREFIX = (
+    "`filename_prefix` may hold folders, and ComfyUI's `%year%`, `%month%` and `%day%`. Each file gets a new number. "
+    "A drive, a colon, `..` and an absolute path are refused."
 )
 
 NOTES = {
     "InbetweenTransition": PREVIEW,
+    "InbetweenSaveClip": PREFIX,
+    "InbetweenSaveLora": PREFIX,
+    "InbetweenSavePlan": PREFIX,
     "InbetweenKeyframeClip": PREVIEW,
-    "InbetweenJoinVideos": PREVIEW,
+    "InbetweenJoinVideos": f"{PREVIEW}\n\n{PREFIX}",
     "InbetweenBidirectionalSampler": PREVIEW,
     "InbetweenWritePlan": """\
 ```

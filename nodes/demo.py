@@ -6,7 +6,7 @@ from comfy_api.latest import io
 from ..data.footage import read_footage
 from ..data.manifest import TASKS
 from ..data.sources import demo_clip
-from .plan_sockets import PlanSocket
+from .sockets import PlanSocket
 
 SIDE = 256
 

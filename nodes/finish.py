@@ -11,9 +11,8 @@ from ..errors import InbetweenError
 from ..models.egoin.plan import Plan
 from ..presets import FITS, MAX_LENGTH, PACINGS
 from ..request import boundaries
-from .plan_sockets import PlanSocket
 from .progress import track
-from .sockets import fit_input, one_image, pacing_input, side_input, size_or_none
+from .sockets import PlanSocket, fit_input, one_image, pacing_input, side_input, size_or_none
 
 
 class InbetweenFinishClip(io.ComfyNode):

@@ -7,18 +7,12 @@ from comfy_api.latest import io
 from ..models.egoin.frame_text import MIXING, Mixing
 from ..models.egoin.frame_weights import SOFTNESS
 from ..models.egoin.plan import Plan
-from ..models.egoin.plan_conditions import plan_text
 from ..models.egoin.plan_features import PlanFeatures
-from ..models.egoin.transition_conditioning import KIND
 from .backbones import backbone_of
-from .host.conditioning import Conditioning, pass_of, with_text
-from .host.encoders import HostEncoders
-from .plan_sockets import PlanFeaturesSocket, PlanSocket
+from .host.conditioning import Conditioning
 from .plans import CATEGORY
 from .progress import track
-from .wan.backbone import WanBackbone
-from .wan.encoders import WanEncoders
-from .wan.text import with_plan
+from .sockets import PlanFeaturesSocket, PlanSocket
 
 
 class InbetweenFrameConditionEncoder(io.ComfyNode):
@@ -78,13 +72,8 @@ class InbetweenFrameConditionEncoder(io.ComfyNode):
         features: PlanFeatures | None = None,
     ) -> io.NodeOutput:
         backbone = backbone_of(model)
-        encoders = WanEncoders(clip) if isinstance(backbone, WanBackbone) else HostEncoders(clip)
-        steps = [encoders.text(step.text) for step in track(plan.steps, "Encoding the steps")]
-        if isinstance(backbone, WanBackbone):
-            return io.NodeOutput(with_plan(positive, plan, steps, softness, mixing))
-        trained, given = backbone.attached(KIND), pass_of(positive[0][1]).condition
-        text = plan_text(plan, steps, (given.first, given.last), given.frames, softness, mixing, trained, features)
-        return io.NodeOutput(with_text(positive, text))
+        steps = [backbone.encoders(clip).text(step.text) for step in track(plan.steps, "Encoding the steps")]
+        return io.NodeOutput(backbone.with_plan(positive, plan, steps, softness, mixing, features))
 
 
 NODES = [InbetweenFrameConditionEncoder]

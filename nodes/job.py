@@ -1,14 +1,14 @@
-"""What the nodes that run the whole pipeline share: their inputs, and the run itself."""
+"""One run of the whole pipeline, from a node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from comfy_api.latest import io
 from torch import Tensor
 
-from ..errors import InbetweenError
+from ..clips.finish import gathered
 from ..memory import Memory
 from ..models.egoin import transition_conditioning
 from ..models.egoin.plan import Plan
@@ -16,16 +16,13 @@ from ..models.egoin.plan_features import PlanFeatures
 from ..models.egoin.qwen_files import DEFAULT
 from ..models.vtg import rotation
 from ..pipeline import Pipeline, planned
-from ..presets import FITS, MAX_STEPS, MOTION_RANGE, PACINGS, PRESETS, TASKS, Settings, settings_for
+from ..presets import FITS, PACINGS, Settings
 from ..request import Request
 from . import sockets
 from .backbones import backbone_of
 from .folders import NONE
-from .host.encoders import HostEncoders
 from .previews import Previews
 from .vlm import loaded_vlm
-from .wan.backbone import WanBackbone
-from .wan.encoders import WanEncoders
 
 _MEMORY: WeakKeyDictionary[Any, tuple[list[Any], Memory]] = WeakKeyDictionary()
 """For each MODEL: the encoders that it last ran with, and what was made with them."""
@@ -38,66 +35,9 @@ def _memory(model: Any, *encoders: Any) -> Memory:
     return _MEMORY[model][1]
 
 
-def model_inputs() -> list[io.Input]:
-    return [
-        io.Model.Input("model", tooltip="From Load DynamiCrafter, or a Wan through Wan Settings."),
-        io.Clip.Input("clip", tooltip="The model's text encoder."),
-        io.Vae.Input("vae", tooltip="The model's VAE."),
-        io.ClipVision.Input("clip_vision", optional=True, tooltip="The model's image encoder. Wan 2.2 has none."),
-    ]
-
-
-def task_input() -> io.Input:
-    tooltip = (
-        "plain is the model alone. morph, blend, motion and scene run VTG's stages. action "
-        f"follows a plan; with none connected, {DEFAULT} is downloaded once and writes one. On Wan, "
-        "VTG's tasks fit no LoRAs and have no backward pass."
-    )
-    return io.Combo.Input("task", options=list(TASKS), tooltip=tooltip)
-
-
-def preset_input() -> io.Input:
-    return io.Combo.Input("preset", options=list(PRESETS), tooltip="paper is as published; fast takes fewer steps.")
-
-
-def seed_input() -> io.Input:
-    return sockets.seed_input("Another seed gives another clip.")
-
-
-def size_inputs() -> list[io.Input]:
-    tooltip = "The size of the result. With 0 for both sides, the first picture's."
-    return [sockets.side_input(name, tooltip, advanced=True) for name in ("width", "height")]
-
-
-def work_inputs() -> list[io.Input]:
-    tooltip = "The size that the model works at. With 0 for both sides, its own area in the clip's shape."
-    return [
-        *(sockets.side_input(name, tooltip, step=8, advanced=True) for name in ("work_width", "work_height")),
-        io.Int.Input(
-            "steps", default=0, min=0, max=MAX_STEPS, advanced=True, tooltip="0 is the preset's, or Wan Settings'."
-        ),
-    ]
-
-
-def raw_input() -> io.Input:
-    tooltip = "Give the frames as the model made them, with no exact ends, colour repair or pacing."
-    return io.Boolean.Input("raw", default=False, advanced=True, tooltip=tooltip)
-
-
-def motion_input() -> io.Input:
-    low, high = MOTION_RANGE
-    tooltip = "Higher asks the model for more motion between the ends. 1 is as published, and all that Wan takes."
-    return io.Float.Input("motion", default=1, min=low, max=high, step=0.05, optional=True, tooltip=tooltip)
-
-
-def loop_input() -> io.Input:
-    tooltip = "Go on from the last image back to the first, which is not repeated."
-    return io.Boolean.Input("loop", default=False, optional=True, tooltip=tooltip)
-
-
 @dataclass(frozen=True)
 class Job:
-    """The values of the inputs above, by their names."""
+    """The values of the inputs in `job_inputs.py`, by their names."""
 
     model: Any
     clip: Any
@@ -120,24 +60,14 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        settings = settings_for(self.task, self.preset, steps=self.steps or None)
-        if not isinstance(backbone := backbone_of(self.model), WanBackbone):
-            return settings
-        if self.motion != 1:
-            raise InbetweenError(
-                "Wan has no frame-rate input, so `motion` can't act. Set it to 1, and say it in words."
-            )
-        steps = self.steps or backbone.setup.steps
-        return replace(settings, steps=steps, eta=0, lora_steps=0, backward_share=0, mixing="attention")
+        return backbone_of(self.model).settings(self.task, self.preset, self.steps or None, self.motion)
 
-    @property
+    @cached_property
     def pipeline(self) -> Pipeline:
         backbone, given = backbone_of(self.model), (self.clip, self.clip_vision, self.vae)
-        encoders = WanEncoders(*given) if isinstance(backbone, WanBackbone) else HostEncoders(*given)
-        memory, previews = _memory(self.model, *given), Previews(self.model)
-        if isinstance(backbone, WanBackbone):
-            backbone = backbone.between_pictures(memory.once([], ("text", ""), lambda: encoders.text("")))
-        return Pipeline(previews.watched(backbone), encoders, previews.track, memory)
+        encoders, memory, previews = backbone.encoders(*given), _memory(self.model, *given), Previews(self.model)
+        ready = backbone.between_pictures(lambda text: memory.once([], ("text", text), lambda: encoders.text(text)))
+        return Pipeline(previews.watched(ready), encoders, previews.track, memory)
 
     def request(
         self,
@@ -167,7 +97,7 @@ class Job:
             motion=self.motion,
         )
 
-    def with_plan(self, request: Request) -> Request:
+    def _planned(self, request: Request) -> Request:
         if self.task != "action" or request.plan:
             return request
 
@@ -181,4 +111,8 @@ class Job:
         return replace(request, plan=plan, plan_features=features)
 
     def generate(self, request: Request) -> Tensor:
-        return self.pipeline.generate(self.with_plan(request), self.settings)
+        return gathered(self.stream(request), request.length, request.output_size)
+
+    def stream(self, request: Request) -> Iterator[Tensor]:
+        settings, pipeline = self.settings, self.pipeline  # what they refuse is refused before the VLM runs
+        return pipeline.stream(self._planned(request), settings)

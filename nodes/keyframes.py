@@ -9,9 +9,15 @@ from torch import Tensor
 from ..clips.write import FRAME_RATE
 from ..presets import MAX_SEGMENT
 from ..request import lengths_for
-from . import job
-from .plan_sockets import PlanFeaturesSocket, PlanSocket
-from .sockets import fit_input, frame_rate_input, frames_input, pacing_input, seconds_input
+from . import job_inputs
+from .job import Job
+from .sockets import (
+    fit_input,
+    frame_rate_input,
+    frames_input,
+    pacing_input,
+    seconds_input,
+)
 
 KeyframesSocket = io.Custom("INBETWEEN_KEYFRAMES")
 
@@ -74,20 +80,19 @@ class InbetweenKeyframeClip(io.ComfyNode):
             category="Inbetween",
             description="Make one video, or a loop, that passes through each keyframe once.",
             inputs=[
-                *job.model_inputs(),
+                *job_inputs.model_inputs(),
                 KeyframesSocket.Input("keyframes", tooltip="From the last Keyframe of a chain."),
-                job.task_input(),
-                job.preset_input(),
-                job.seed_input(),
-                *job.size_inputs(),
-                *job.work_inputs(),
-                job.raw_input(),
-                PlanSocket.Input("plan", optional=True, tooltip="Timed steps, laid over the whole clip."),
-                PlanFeaturesSocket.Input("features", optional=True, tooltip="The plan's, for a trained module."),
-                job.loop_input(),
+                job_inputs.task_input(),
+                job_inputs.preset_input(),
+                job_inputs.seed_input(),
+                *job_inputs.size_inputs(),
+                *job_inputs.work_inputs(),
+                job_inputs.raw_input(),
+                *job_inputs.plan_inputs("Timed steps, laid over the whole clip."),
+                job_inputs.loop_input(),
                 frame_rate_input(),
                 pacing_input(),
-                job.motion_input(),
+                job_inputs.motion_input(),
                 fit_input(),
             ],
             outputs=[
@@ -100,7 +105,7 @@ class InbetweenKeyframeClip(io.ComfyNode):
     def execute(
         cls, keyframes: tuple[Keyframe, ...], loop: bool = False, frame_rate: float = FRAME_RATE, **inputs: Any
     ) -> io.NodeOutput:
-        work, leaving = job.Job(**inputs), keyframes if loop else keyframes[:-1]
+        work, leaving = Job(**inputs), keyframes if loop else keyframes[:-1]
         timed = lengths_for([each.seconds for each in leaving], frame_rate, loop)
         request = work.request(
             [each.image for each in keyframes],

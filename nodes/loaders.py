@@ -14,8 +14,8 @@ from ..models.vtg import rotation
 from ..models.weights_file import Weights
 from .folders import NONE, TRAINED, model_file, names
 from .host.backbone import HostBackbone
-from .host.encoders import host_clip, host_clip_vision
 from .host.model import host_model, rescaled_guidance
+from .host.towers import host_clip, host_clip_vision
 from .host.vae import host_vae
 from .sockets import model_input
 
@@ -50,7 +50,8 @@ class InbetweenLoadModel(io.ComfyNode):
                     max=1,
                     step=0.05,
                     advanced=True,
-                    tooltip="Keeps strong guidance from burning the colours, in any sampler. 0.7 is as published.",
+                    tooltip="Keeps strong guidance from burning the colours, in Bidirectional Sampler and stock "
+                    "samplers. Inbetween, Keyframe Clip and Join Videos always take the published 0.7.",
                 ),
             ],
             outputs=[

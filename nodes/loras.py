@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from ..errors import InbetweenError
 from ..files import stamp
-from ..models.vtg.blend import UP, LoraBlend
+from ..models.vtg.blend import UP
 from ..models.vtg.endpoint import Endpoint
 from ..models.vtg.lora import KIND, Fitting, fit_lora
 from ..models.weights_file import Weights
@@ -22,8 +22,7 @@ from .host.backbone import HostBackbone
 from .noise import CATEGORY, FAST
 from .progress import track
 from .sockets import EndpointSocket, LoraSocket, model_input, still_frames_input
-from .wan.backbone import WanBackbone
-from .wan.loras import blended, read_lora
+from .wan.loras import read_lora
 
 
 class InbetweenEndpointLoraTrainer(io.ComfyNode):
@@ -196,9 +195,7 @@ class InbetweenLoraBlender(io.ComfyNode):
         shares = torch.stack([share for lora, share in ((first, 1 - rising), (last, rising)) if lora], 1)
         for lora in loras:
             lora.require_base(backbone.profile.identity)
-        if isinstance(backbone, WanBackbone):
-            return io.NodeOutput(blended(model, loras, shares, other_changes == "average"))
-        return io.NodeOutput(backbone.patched(LoraBlend.of(loras, shares)))
+        return io.NodeOutput(backbone.blended(loras, shares, other_changes == "average"))
 
 
 NODES = [InbetweenEndpointLoraTrainer, InbetweenSaveLora, InbetweenLoadLora, InbetweenLoraBlender]

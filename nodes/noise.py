@@ -14,7 +14,6 @@ from .backbones import backbone_of
 from .host.sampling import HostNoise, ddim
 from .progress import track
 from .sockets import EndpointSocket, InversionSocket, LoraSocket, seed_input, still_frames_input
-from .wan.backbone import WanBackbone
 from .wan.sampling import injecting
 
 CATEGORY = "Inbetween/VTG"
@@ -49,10 +48,8 @@ class InbetweenDDIMInversion(io.ComfyNode):
     def execute(
         cls, model: Any, endpoint: Endpoint, steps: int, still_frames: int, lora: Weights | None = None
     ) -> io.NodeOutput:
-        backbone = backbone_of(model)
-        if lora and isinstance(backbone, WanBackbone):
-            backbone, lora = backbone.with_lora(lora), None
-        return io.NodeOutput(invert_endpoint(backbone, endpoint, steps, lora, still_frames, track=track))
+        backbone = backbone_of(model).with_lora(lora) if lora else backbone_of(model)
+        return io.NodeOutput(invert_endpoint(backbone, endpoint, steps, frames=still_frames, track=track))
 
 
 class InbetweenSlerpNoise(io.ComfyNode):

@@ -14,9 +14,9 @@ from ..models.egoin.plan_lines import to_lines
 from ..models.egoin.planner import check_request, make_plan
 from ..models.egoin.teacher_forcing import plan_features
 from .folders import NONE
-from .plan_sockets import PlanFeaturesSocket, PlanSocket
 from .plans import CATEGORY
 from .progress import track
+from .sockets import PlanFeaturesSocket, PlanSocket
 from .vlm import ENDPOINT, loaded_vlm, vlm_inputs, vlm_stamp
 
 

@@ -14,7 +14,7 @@ from ..models.egoin.plan_chart import plan_chart
 from ..models.egoin.plan_lines import to_lines
 from ..models.egoin.plan_text import parse_plan, read_plan, write_plan
 from .folders import output_file, saved_result
-from .plan_sockets import PlanSocket
+from .sockets import PlanSocket
 
 CATEGORY = "Inbetween/plan"
 EXAMPLE = "0-40%: a hand opens the door\n40-100%: the hand puts the box inside"

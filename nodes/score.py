@@ -1,6 +1,7 @@
 """The node that scores a clip."""
 
 import json
+from typing import NamedTuple
 
 import comfy.model_management
 from comfy_api.latest import io, ui
@@ -11,14 +12,28 @@ from ..evaluation.metrics import WEIGHTLESS
 from ..evaluation.networks import Networks
 from ..evaluation.single import review
 
+
+class Switch(NamedTuple):
+    label: str
+    metrics: tuple[str, ...]
+    tooltip: str
+
+
 SWITCHES = {
-    "ppl_pdv": (("ppl", "pdv"), "LPIPS between neighbouring frames. Downloads VGG-16 once (0.6 GB)."),
-    "dinov2": (("dinov2",), "DINOv2 distance to the true clip. Downloads DINOv2-small once (90 MB)."),
-    "vtq_vic": (
-        ("vtq", "vic"),
-        "Consistency in time, and with the ends. Downloads DINO and CLIP once (1 GB).",
+    "ppl_pdv": Switch(
+        "path length and evenness",
+        ("ppl", "pdv"),
+        "PPL and PDV, from LPIPS between neighbouring frames. Downloads VGG-16 once (0.6 GB).",
     ),
-    "vtc": (("vtc",), "How well the clip fits the caption. Downloads ViCLIP once (about 2 GB)."),
+    "dinov2": Switch(
+        "distance to the true clip", ("dinov2",), "By DINOv2, and needs `truth`. Downloads DINOv2-small once (90 MB)."
+    ),
+    "vtq_vic": Switch(
+        "consistency",
+        ("vtq", "vic"),
+        "VTQ and VIC: consistency in time, and with the ends. Downloads DINO and CLIP once (1 GB).",
+    ),
+    "vtc": Switch("fit to the caption", ("vtc",), "VTC, which needs `caption`. Downloads ViCLIP once (about 2 GB)."),
 }
 
 
@@ -32,7 +47,10 @@ class InbetweenScoreClip(io.ComfyNode):
             description="Score a clip beside a cross-fade, and show its frames and its change per frame.",
             inputs=[
                 io.Image.Input("clip", tooltip="The frames to score, with both ends."),
-                *(io.Boolean.Input(name, default=False, tooltip=tooltip) for name, (_, tooltip) in SWITCHES.items()),
+                *(
+                    io.Boolean.Input(name, switch.label, default=False, tooltip=switch.tooltip)
+                    for name, switch in SWITCHES.items()
+                ),
                 io.String.Input("caption", default="", tooltip="What the whole clip shows. Only VTC reads it."),
                 io.Image.Input("truth", optional=True, tooltip="The true clip, for MSE, PSNR, SSIM and DINOv2."),
                 io.Image.Input("plain", optional=True, tooltip="The plain backbone's clip, as a baseline."),
@@ -49,7 +67,7 @@ class InbetweenScoreClip(io.ComfyNode):
     def execute(
         cls, clip: Tensor, caption: str, truth: Tensor | None = None, plain: Tensor | None = None, **on: bool
     ) -> io.NodeOutput:
-        extra = [metric for name, (metrics, _) in SWITCHES.items() if on[name] for metric in metrics]
+        extra = [metric for name, switch in SWITCHES.items() if on[name] for metric in switch.metrics]
         device = comfy.model_management.get_torch_device()
         if extra:
             comfy.model_management.free_memory(4 * 2**30, device)

@@ -11,6 +11,8 @@ from ..presets import FITS, FRAMES, MAX_FRAMES, MAX_SEED, MAX_SEGMENT, PACINGS, 
 EndpointSocket = io.Custom("INBETWEEN_ENDPOINT")
 InversionSocket = io.Custom("INBETWEEN_INVERSION")
 LoraSocket = io.Custom("INBETWEEN_LORA")
+PlanSocket = io.Custom("INBETWEEN_PLAN")
+PlanFeaturesSocket = io.Custom("INBETWEEN_PLAN_FEATURES")
 
 
 def model_input() -> io.Input:

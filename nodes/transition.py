@@ -10,9 +10,15 @@ from ..clips.write import FRAME_RATE
 from ..errors import InbetweenError
 from ..presets import MAX_SEGMENT
 from ..request import lengths_for
-from . import job
-from .plan_sockets import PlanFeaturesSocket, PlanSocket
-from .sockets import fit_input, frame_rate_input, frames_input, pacing_input, seconds_input
+from . import job_inputs
+from .job import Job
+from .sockets import (
+    fit_input,
+    frame_rate_input,
+    frames_input,
+    pacing_input,
+    seconds_input,
+)
 
 
 class InbetweenTransition(io.ComfyNode):
@@ -24,10 +30,10 @@ class InbetweenTransition(io.ComfyNode):
             category="Inbetween",
             description="Make the video between two images.",
             inputs=[
-                *job.model_inputs(),
+                *job_inputs.model_inputs(),
                 io.Image.Input("first_image", tooltip="The clip's first frame. A batch gives a clip for each image."),
                 io.Image.Input("last_image", tooltip="The clip's last frame: one for all clips, or one for each."),
-                job.task_input(),
+                job_inputs.task_input(),
                 io.String.Input(
                     "prompt",
                     multiline=True,
@@ -38,20 +44,19 @@ class InbetweenTransition(io.ComfyNode):
                     multiline=True,
                     tooltip="What the last image shows, for morph, blend and scene.",
                 ),
-                job.preset_input(),
+                job_inputs.preset_input(),
                 frames_input(MAX_SEGMENT),
-                job.seed_input(),
-                *job.size_inputs(),
-                *job.work_inputs(),
-                job.raw_input(),
-                PlanSocket.Input("plan", optional=True, tooltip="Timed steps to follow, in any task."),
-                PlanFeaturesSocket.Input("features", optional=True, tooltip="The plan's, for a trained module."),
+                job_inputs.seed_input(),
+                *job_inputs.size_inputs(),
+                *job_inputs.work_inputs(),
+                job_inputs.raw_input(),
+                *job_inputs.plan_inputs("Timed steps to follow, in any task."),
                 seconds_input(),
                 frame_rate_input(),
                 pacing_input(),
-                job.motion_input(),
+                job_inputs.motion_input(),
                 fit_input(),
-                job.loop_input(),
+                job_inputs.loop_input(),
             ],
             outputs=[
                 io.Image.Output("frames", is_output_list=True, tooltip="The clip of each pair, with both ends."),
@@ -77,7 +82,7 @@ class InbetweenTransition(io.ComfyNode):
             raise InbetweenError(
                 f"There are {counts[0]} first images and {counts[1]} last ones. Give as many of each, or one of either."
             )
-        work, prompts = job.Job(**inputs), [prompt, last_prompt] if last_prompt.strip() else [prompt]
+        work, prompts = Job(**inputs), [prompt, last_prompt] if last_prompt.strip() else [prompt]
         lengths = lengths_for([seconds] * (1 + loop), frame_rate, loop) if seconds else frames
         pairs = ([first_image[index % counts[0]], last_image[index % counts[1]]] for index in range(max(counts)))
         requests = [work.request(pair, prompts, lengths, loop=loop) for pair in pairs]

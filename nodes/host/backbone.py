@@ -1,6 +1,6 @@
-"""A MODEL behind the Backbone protocol."""
+"""A MODEL of DynamiCrafter behind the Backbone protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import comfy.lora
@@ -10,13 +10,20 @@ from torch import Tensor
 
 from ...errors import InbetweenError
 from ...models.diffusion.backbone import Patch
-from ...models.diffusion.conditions import Condition, Picture
+from ...models.diffusion.conditions import Condition, Picture, Text
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
+from ...models.egoin import transition_conditioning
+from ...models.egoin.frame_text import Mixing
+from ...models.egoin.plan import Plan
+from ...models.egoin.plan_conditions import plan_text
+from ...models.egoin.plan_features import PlanFeatures
 from ...models.vtg.blend import LoraBlend
 from ...models.vtg.lora import PREFIX
 from ...models.weights_file import Weights
-from .conditioning import PATCHES
+from ...presets import Settings, settings_for
+from .conditioning import PATCHES, Conditioning, pass_of, with_text
+from .encoders import HostEncoders
 from .model import HostModel
 from .sigmas import SCHEDULE
 
@@ -30,6 +37,8 @@ def require_frame_latents(picture: Picture) -> None:
 
 
 class HostBackbone(DynamiCrafter):
+    encoders = HostEncoders
+
     def __init__(self, patcher: Any, remedy: str = "Connect the model from Load DynamiCrafter.") -> None:
         model = patcher.model
         if not isinstance(model, HostModel):
@@ -47,11 +56,32 @@ class HostBackbone(DynamiCrafter):
         """The trained weights of that kind which the MODEL carries."""
         return self.patcher.get_attachment(kind)
 
-    def patched(self, patch: LoraBlend) -> Any:
-        """A MODEL whose passes also run under `patch`."""
+    def settings(self, task: str, preset: str, steps: int | None, motion: float) -> Settings:
+        return settings_for(task, preset, steps=steps)
+
+    def between_pictures(self, encode: Callable[[str], Text]) -> "HostBackbone":
+        return self
+
+    def blended(self, loras: list[Weights], shares: Tensor, average_rest: bool = False) -> Any:
         clone = self.patcher.clone()
-        clone.model_options["transformer_options"][PATCHES] = (*self.patches, patch)
+        clone.model_options["transformer_options"][PATCHES] = (*self.patches, LoraBlend.of(loras, shares))
         return clone
+
+    def with_lora(self, lora: Weights) -> "HostBackbone":
+        return HostBackbone(self.blended([lora], torch.ones(1, 1)))
+
+    def with_plan(
+        self,
+        positive: Conditioning,
+        plan: Plan,
+        steps: list[Text],
+        softness: float,
+        mixing: Mixing,
+        features: PlanFeatures | None,
+    ) -> Conditioning:
+        trained, given = self.attached(transition_conditioning.KIND), pass_of(positive[0][1]).condition
+        text = plan_text(plan, steps, (given.first, given.last), given.frames, softness, mixing, trained, features)
+        return with_text(positive, text)
 
     def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
         require_frame_latents(condition.first)

@@ -1,6 +1,6 @@
 """The host's Wan, with one expert or two, behind the Backbone protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NoReturn
@@ -15,12 +15,16 @@ from ...models.diffusion.backbone import Patch
 from ...models.diffusion.conditions import Condition, Text
 from ...models.diffusion.schedule import Level, Schedule, flow_level
 from ...models.diffusion.solver import Denoiser
+from ...models.egoin.frame_text import Mixing
+from ...models.egoin.plan import Plan
+from ...models.egoin.plan_features import PlanFeatures
 from ...models.weights_file import Weights
+from ...presets import Settings, settings_for
 from ..host.conditioning import PATCHES, Conditioning
-from .encoders import WanPicture
-from .loras import merged
+from .encoders import WanEncoders, WanPicture
+from .loras import blended, merged
 from .model import PROFILE, STRIDE, pixel_frames, require_wan
-from .text import with_texts
+from .text import with_plan, with_texts
 
 SETUP = "inbetween_wan"
 """The attachment of a MODEL that holds its `Setup`."""
@@ -54,12 +58,36 @@ class FlowSchedule(Schedule):
 
 
 class WanBackbone:
+    encoders = WanEncoders
+
     def __init__(self, patcher: Any, setup: Setup | None = None) -> None:
         require_wan(patcher.model, "This node")
         self.patcher, self.setup = patcher, setup or patcher.get_attachment(SETUP) or Setup()
         self.profile = replace(PROFILE, longest=self.setup.frames)
         self.device, self.network = patcher.load_device, patcher.model.diffusion_model
         self.schedule = FlowSchedule(patcher.get_model_object("model_sampling"))
+
+    def settings(self, task: str, preset: str, steps: int | None, motion: float) -> Settings:
+        if motion != 1:
+            raise InbetweenError(
+                "Wan has no frame-rate input, so `motion` can't act. Set it to 1, and say it in words."
+            )
+        steps = steps or self.setup.steps
+        return settings_for(task, preset, steps=steps, eta=0, lora_steps=0, backward_share=0, mixing="attention")
+
+    def blended(self, loras: list[Weights], shares: Tensor, average_rest: bool = False) -> Any:
+        return blended(self.patcher, loras, shares, average_rest)
+
+    def with_plan(
+        self,
+        positive: Conditioning,
+        plan: Plan,
+        steps: list[Text],
+        softness: float,
+        mixing: Mixing,
+        features: PlanFeatures | None,
+    ) -> Conditioning:
+        return with_plan(positive, plan, steps, softness, mixing)
 
     def with_lora(self, lora: Weights) -> "WanBackbone":
         if self.setup.low_noise is not None:
@@ -105,8 +133,8 @@ class WanBackbone:
         given = (first.encoders.vae, width, height, pixel_frames(condition.frames), 1, first.pixels, last.pixels)
         return WanFirstLastFrameToVideo.execute(positive, negative, *given, *visions).args[:2]
 
-    def between_pictures(self, empty: Text) -> "WanBackbone":
-        """For making whole clips. Guidance pushes away from `empty`, unless the setup has a negative prompt."""
+    def between_pictures(self, encode: Callable[[str], Text]) -> "WanBackbone":
+        """Guidance pushes away from the empty prompt, unless the setup has a negative one."""
         for expert in filter(None, (self.patcher, self.setup.low_noise)):
             network = expert.model.diffusion_model
             if network.in_dim != 2 * network.out_dim + STRIDE:
@@ -114,9 +142,8 @@ class WanBackbone:
                     "This Wan can't be given a first and a last frame. Load an image-to-video model of 14B, such as "
                     "Wan 2.2's two experts or Wan 2.1's FLF2V."
                 )
-        return WanBackbone(
-            self.patcher, replace(self.setup, negative=self.setup.negative or [[empty.tokens[:, 0], {}]])
-        )
+        negative = self.setup.negative or [[encode("").tokens[:, 0], {}]]
+        return WanBackbone(self.patcher, replace(self.setup, negative=negative))
 
     def trainable(self, *_: object) -> NoReturn:
         raise InbetweenError(

@@ -1,6 +1,5 @@
 """Wan's text encoder, image encoder and VAE behind the Encoders protocol."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,29 +10,21 @@ from torch import Tensor
 from ...errors import InbetweenError, finite
 from ...models.diffusion.backbone import picture
 from ...models.diffusion.conditions import Picture, Text
+from ..host.encoders import HostEncoders
 from .model import STRIDE, pixel_frames
 
 FORMATS = {16: comfy.latent_formats.Wan21, 48: comfy.latent_formats.Wan22}
 
 
 def is_wan_vae(vae: Any) -> bool:
-    return type(getattr(vae, "first_stage_model", None)).__name__ == "WanVAE"
+    return type(getattr(vae, "first_stage_model", None)).__name__ == "WanVAE" and vae.latent_channels in FORMATS
 
 
-@dataclass(frozen=True)
-class WanEncoders:
-    clip: Any = None
-    clip_vision: Any = None
-    vae: Any = None
-
-    def resident(self) -> AbstractContextManager[None]:
-        return nullcontext()  # the host decides
-
+class WanEncoders(HostEncoders):
     def text(self, prompt: str) -> Text:
-        """Brackets are words here, and not weights, as on DynamiCrafter."""
         if not hasattr(getattr(self.clip, "cond_stage_model", None), "umt5xxl"):
             raise InbetweenError("The text encoder is not Wan's. Connect Load CLIP, with UMT5 and the type `wan`.")
-        return Text(self.clip.encode_from_tokens(self.clip.tokenize(prompt, disable_weights=True))[:, None])
+        return super().text(prompt)
 
     def features(self, pixels: Tensor) -> Tensor:
         """Empty. Guidance replaces a picture's features, and Wan's image tokens must stay: see `WanPicture`."""

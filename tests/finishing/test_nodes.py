@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import requires
 
 import psutil
@@ -18,17 +19,13 @@ from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.clips.read import read_clip, read_image
 from comfyui_inbetween.pipeline import Request
 from comfyui_inbetween.presets import settings_for
-from support.graphs import frames_of, id_of, nodes_of, small
+from support.graphs import frames_of, id_of, node, nodes_of, small
 from support.host import host_path, import_host
 from support.server import ROOT, GraphError, running
 from support.sound import beeps, numbers, write_beeping
 
 BRIEF = {"work_width": 24, "work_height": 16, "steps": 1, "width": 30, "height": 20}
 DEMO = {"checkpoint": "demo"}
-
-
-def node(kind, **inputs):
-    return {"class_type": kind, "inputs": inputs}
 
 
 def finisher(clip, frames, **inputs):
@@ -94,6 +91,32 @@ def test_finish_clip_takes_a_video_and_join_takes_one_from_memory_or_trimmed(ser
     assert beeps(video) == pytest.approx([0.5, 1.25 + 0.25], abs=0.005)
 
 
+def test_join_says_when_a_loader_is_still_empty(server):
+    with pytest.raises(GraphError, match="A Load Video has no file"):
+        server.run(small("join_videos", InbetweenLoadModel=DEMO))
+
+
+def test_join_keeps_the_crop_of_a_file(tmp_path):
+    import_host()
+    from comfy_api.latest import InputImpl
+
+    from comfyui_inbetween.nodes.join import _source
+
+    class Cropped(InputImpl.VideoFromFile):
+        """Newer hosts crop a file without changing it. The test host has no such node."""
+
+        def get_dimensions(self):
+            return 6, 4
+
+        def get_components(self):
+            parts = super().get_components()
+            return replace(parts, images=parts.images[:, :4, :6])
+
+    write_beeping(tmp_path / "beep.mp4", 8, 8, beep=0.5)
+    [picture] = _source(Cropped(str(tmp_path / "beep.mp4")), tmp_path / "spare").pictures([0])
+    assert picture.shape == (4, 6, 3)
+
+
 @pytest.fixture
 def forgetful_server(tmp_path):
     """By default the host keeps every output until memory runs short, which would hide a leak of ours."""
@@ -140,7 +163,7 @@ def test_our_requirements_replace_nothing_of_the_hosts():
     def read(lines):
         return [Requirement(line) for line in lines if line.strip() and not line.startswith("#")]
 
-    ours = read((ROOT / "requirements.txt").read_text().splitlines())
+    ours = read((ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines())
     hosts = read((host_path() / "requirements.txt").read_text().splitlines())
     pinned = {each.name: spec.version for each in hosts for spec in each.specifier if spec.operator == "=="}
     assert all(pinned[each.name] in each.specifier for each in ours if each.name in pinned)
