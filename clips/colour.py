@@ -5,6 +5,9 @@ on pixels that show the same thing, so an object that enters, or a pan into shad
 S(t) the product of the steps up to frame t, and S the product of all, frame t is corrected by
 
     lerp(identity, S, progress(t)) after the inverse of S(t).
+
+When S is large, as from night to day, the way there is the model's to choose, and no one gain describes it. Then the
+corrections of the clip's two end frames are all that is known of the drift, and the frames between get a mix of those.
 """
 
 import torch
@@ -14,6 +17,8 @@ from .fit import resize, size_of
 from .flow import Motion, blur, warp
 
 MAX_GAIN = 1.6
+NEW_LIGHT = (0.2, 0.3)
+"""The change of a channel's mean, from end to end, at which the way between begins to be left alone, and wholly is."""
 UNCHANGED = torch.tensor([[1.0] * 3, [0.0] * 3])
 
 
@@ -31,7 +36,11 @@ def corrections(motion: Motion, first: Tensor, last: Tensor, progress: Tensor) -
     gain = target[:, 0] / drifted[:, 0]
     # A gain that is held back still takes the frame's mean to its target.
     held = gain.clamp(1 / MAX_GAIN, MAX_GAIN)
-    return torch.stack([held, target[:, 1] - gain * drifted[:, 1] + (gain - held) * small.mean((1, 2))], 1)
+    whole = torch.stack([held, target[:, 1] - gain * drifted[:, 1] + (gain - held) * small.mean((1, 2))], 1)
+    mean = first.mean((0, 1))
+    change = (products[-1][0] * mean + products[-1][1] - mean).abs().max()
+    share = ((change - NEW_LIGHT[0]) / (NEW_LIGHT[1] - NEW_LIGHT[0])).clamp(0, 1)
+    return torch.lerp(whole, torch.lerp(whole[0], whole[-1], progress[:, None, None]), share)
 
 
 def corrected(frame: Tensor, correction: Tensor) -> Tensor:

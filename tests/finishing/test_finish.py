@@ -55,6 +55,12 @@ def test_the_colour_target_moves_from_warm_to_cool():
     assert (finished(raw, truth, pacing="off") - truth).mean((1, 2)).abs().max() < 0.01
 
 
+def test_a_lamp_keeps_its_colour_while_night_turns_to_day():
+    sky = torch.lerp(torch.tensor([0.05, 0.05, 0.2]), torch.tensor([0.9, 0.5, 0.3]), TIMES**2)
+    clip = torch.lerp(sky, torch.tensor(0.7), discs([20.0] * 8))
+    assert (finished(clip, pacing="off")[:, 20, 20] - 0.7).abs().max() < 0.03
+
+
 def test_something_that_passes_through_is_not_taken_for_drift_and_gets_no_detail_from_behind_it():
     truth = CAT[80:176, 120:248].repeat(8, 1, 1, 1)
     truth[3:5, 24:72, 40:88] = torch.tensor([0.1, 0.2, 0.9])
