@@ -15,9 +15,22 @@ _RANGE = re.compile(
     r" ?(?P<close>[\])] ?[:：]?|[:：](?!\d))? ?(?P<text>.*)",
     re.IGNORECASE,
 )
-_TIME = re.compile(r"[\[(]?\d[\d.,:]* ?(?:s|secs?|seconds?)? ?(?:[-–—]|to) ?\d|[\d.]+ ?s ?:", re.IGNORECASE)
+_PAIR = r"\d[\d.,]* ?%? ?(?:[-–—]|to) ?\d[\d.,]*"
+_MISPLACED = re.compile(
+    "|".join(
+        [
+            r"^[\[(]?\d[\d.,:]* ?(?:s|secs?|seconds?)? ?(?:[-–—]|to) ?\d",  # 0-2s, 0:00-0:02
+            r"\d ?[%s] ?[:：]",  # at 50%:
+            r"^[01](?:\.\d+)?[ ,;]+[01](?:\.\d+)?[ ,;]",  # a spreadsheet's cells
+            rf"{_PAIR} ?(?:% ?(?:[|\])]|$)|s? ?[\])]\.?$|[:：](?!\d))",  # | 0-40% |, (0-7), From 0 to 7:
+            rf"(?:frames? ?|[:：] ?){_PAIR}\.?$",
+        ]
+    ),
+    re.IGNORECASE,
+)
+"""Times in a line that does not start with a range. Read as text, they would be ignored."""
 _MARKER = re.compile(r"(?:[-*•]|\d+[.)]) |step ?\d+ ?[:.)] ?", re.IGNORECASE)
-_DETAIL = re.compile(r"(instruction|objects|first[ _]state|last[ _]state) ?: ?(.*)", re.IGNORECASE)
+_DETAIL = re.compile(r"(instruction|objects|first[ _]state|last[ _]state) ?[:：] ?(.*)", re.IGNORECASE)
 _SKIPPED = re.compile(r"#.*|(?:steps|plan) ?:|[-=_*]*", re.IGNORECASE)
 _FORMS = "Write it as `0-40%: a door opens`, `frames 0-7: a door opens`, or with no numbers in front."
 
@@ -28,7 +41,7 @@ def parse_lines(text: str, frames: int) -> Plan:
     details: dict[str, Any] = {}
     lines: list[tuple[int, str, Step | None]] = []
     for number, raw in enumerate(text.splitlines(), 1):
-        line = " ".join(raw.replace("\u200b", "").replace("**", "").split())
+        line = " ".join(raw.replace("\u200b", "").replace("\ufeff", "").replace("**", "").split())
         if _SKIPPED.fullmatch(line):
             continue
         if marker := _MARKER.match(line):
@@ -73,6 +86,8 @@ def _split(line: str, frames: int, position: int) -> tuple[str, Range | None]:
     percent = match and (match["percent"] or match["end_percent"])
     if match and (match["close"] or (match["end"] and (percent or match["frames"]))):
         text = match["text"].lstrip("-–—,;| ")
+        if re.search(rf" {_PAIR} ?% ?:", text):
+            raise InbetweenError(f'"{line[:60]}" holds a second range. Put each step on a line of its own.')
         if not (match["end"] or match["frames"]):
             if match["start"] == str(position) and not percent:
                 return text, None  # a numbered list
@@ -81,11 +96,15 @@ def _split(line: str, frames: int, position: int) -> tuple[str, Range | None]:
         start, end = (Decimal(number.replace(",", ".")) for number in written)
         if percent:
             return text, (float(start / 100), float(end / 100))
+        if written == ("0", "1") and not match["frames"]:
+            raise InbetweenError("0-1 could be the whole clip or its first two frames. Write 0-100% or frames 0-1.")
         if match["frames"] or all(number.lstrip("-").isdigit() for number in written):
             return text, _frame_range(text, start, end, frames)
         return text, (float(start), float(end))
-    if _TIME.match(line) or re.search(r"\d ?%? ?[-–—] ?\d+ ?%\)?(?: ?:|$)", line):
+    if _MISPLACED.search(line):
         raise InbetweenError(f'"{line[:60]}" seems to hold a range, in a form that is not known. {_FORMS}')
+    if line.endswith((":", "：")):
+        raise InbetweenError(f'"{line[:60]}" reads as a heading. Put # in front, or drop the colon if it is a step.')
     return line, None
 
 

@@ -62,8 +62,8 @@ def test_steps_without_ranges_share_the_time(text):
     assert parse_plan(text, 16).steps == tuple(Step(word, i / 4, (i + 1) / 4) for i, word in enumerate("abcd"))
 
 
-@pytest.mark.parametrize("text", ["2 hands lift it", "50% of the lid opens", "3:00 shows on the clock"])
-def test_text_may_start_with_a_number(text):
+@pytest.mark.parametrize("text", ["2 hands lift it", "50% of it opens", "3:00 shows", "add 2-3 eggs", "go from 1 to 2"])
+def test_text_may_hold_numbers(text):
     assert parse_plan(text, 16).steps == (Step(text, 0, 1),)
 
 
@@ -96,6 +96,14 @@ def test_both_forms_are_read_back_exactly(times, text):
         ("0:00-0:02: shut it", "seems to hold a range"),
         ("0-7 shut it", "seems to hold a range"),
         ("shut it (0-40%)", "seems to hold a range"),
+        ("shut it (frames 0-7)", "seems to hold a range"),
+        ("shut it: 0-0.4", "seems to hold a range"),
+        ("From 0 to 40%: shut it", "seems to hold a range"),
+        ("| 0-40% | shut it |", "seems to hold a range"),
+        ("0\t0.4\tshut it", "seems to hold a range"),
+        ("0-40%: a; 40-100%: b", "second range"),
+        ("0-0.5: a\n0-1: b", "Line 2: 0-1 could be"),
+        ("Here is the plan:\n1. a\n2. b", "Line 1: .* heading"),
         ("40%: shut it", "one number"),
         ("My plan\n0-100%: a", 'Line 1: "My plan" has no range'),
         ("0-40%:", "Line 1: A step has no text"),
