@@ -21,7 +21,7 @@ def read_image(path: Path) -> Tensor:
     try:
         with Image.open(path) as image:
             return _pixels(ImageOps.exif_transpose(image))
-    except (OSError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InbetweenError(f"{path} can't be read as a picture ({error}). Give a PNG or JPEG.") from error
 
 
@@ -44,8 +44,10 @@ def numbered_pictures(folder: Path) -> list[Path]:
 
 def upright(frame: av.VideoFrame) -> Tensor:
     """(H, W, 3), turned as a player turns a phone's video."""
-    # Unless the ranges are named, PyAV 16 ignores the frame's colour matrix.
-    pixels = frame.to_ndarray(format="rgb24", src_color_range=frame.color_range or 1, dst_color_range=2)
+    # PyAV 16 ignores the frame's colour matrix unless it is asked for another matrix or range. RGB has neither.
+    pixels = frame.to_ndarray(
+        format="rgb24", src_color_range=frame.color_range or 1, dst_color_range=2, dst_colorspace="ITU601"
+    )
     return torch.from_numpy(pixels).rot90(round(frame.rotation / 90)) / 255
 
 
@@ -60,9 +62,11 @@ def _frames(path: Path) -> list[Tensor]:
 
 
 def _pixels(image: Image.Image) -> Tensor:
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        return flatten(torch.from_numpy(np.array(image, np.float32))[..., None] / 65535)
-    if (profile := image.info.get("icc_profile")) and image.mode in {"RGB", "RGBA", "CMYK"}:
+    if white := {"I": 65535, "F": 1}.get(image.mode[0]):  # deep grey, which `convert` would clip
+        return flatten(torch.from_numpy(np.array(image, np.float32) / white).nan_to_num().clamp(0, 1)[..., None])
+    # An editor that changes a picture's mode may leave the old profile in it. Viewers ignore that one.
+    profile = image.info.get("icc_profile") or b""
+    if (image.mode, profile[16:20]) in {("RGB", b"RGB "), ("RGBA", b"RGB "), ("CMYK", b"CMYK")}:
         mode = "RGBA" if image.mode == "RGBA" else "RGB"
         srgb = ImageCms.createProfile("sRGB")
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from ..errors import InbetweenError
@@ -39,8 +39,8 @@ class Weights:
     def save(self, path: Path) -> None:
         header = {"version": VERSION, "kind": self.kind, "base": self.base, "settings": self.settings}
         tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in self.tensors.items()}
-        with atomic(path) as draft:
-            save_file(tensors, draft, {"inbetween": json.dumps(header)})
+        with atomic(path) as draft:  # `save_file` would make it private, whatever the umask
+            draft.write_bytes(save(tensors, {"inbetween": json.dumps(header)}))
 
     @classmethod
     def load(cls, path: Path, *kinds: str) -> "Weights":
