@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..progress import Track, silent
 from .fit import resize, size_of
-from .flow import Motion, agreement, arriving, blur, spread, warp
+from .flow import Motion, add_warped, agreement, arriving, blur, warp
 
 FAINT = 0.01
 
@@ -34,7 +34,7 @@ def pinned(
             details, (to_first[index], to_last[index]), (1 - late, late), strict=True
         ):
             if share * trust.max() > FAINT:
-                frame.addcmul_(warp(detail, flow, "bicubic"), spread(share * trust, size))
+                add_warped(frame, detail, flow, share * trust)
         yield frame.clamp_(0, 1)
     yield last
 

@@ -21,6 +21,8 @@ SMALL = (224, 128)
 """Motion is measured at no more than this area."""
 CUT = 0.45
 """The share of two frames' edges that may fail to meet, once aligned, before they count as unrelated."""
+STRIP = 64
+"""Rows."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,21 @@ def measure(clip: Sequence[Tensor] | Tensor, track: Track = silent) -> Motion:
 
 def warp(pixels: Tensor, flow: Tensor, mode: str = "bilinear", outside: str = "border") -> Tensor:
     """(H, W, C), read at each pixel's offset."""
-    width, height = size_of(pixels)
-    axes = ((torch.arange(side) * 2 + 1) / side - 1 for side in (width, height))
-    grid = torch.stack(torch.meshgrid(*axes, indexing="xy"), -1).add_(spread(flow, (width, height)))
-    bands = math.gcd(height, 8)  # the CPU's kernel has one thread for each item of a batch
+    return _warped_rows(pixels, spread(flow, size_of(pixels)), slice(None), mode, outside)
+
+
+def add_warped(frame: Tensor, pixels: Tensor, flow: Tensor, weight: Tensor) -> None:
+    """In place, by strips: at 4K, finding memory for whole copies takes almost as long as the warp."""
+    flow, weight = (spread(field, size_of(frame)) for field in (flow, weight))
+    for top in range(0, len(frame), STRIP):
+        rows = slice(top, top + STRIP)
+        frame[rows].addcmul_(_warped_rows(pixels, flow, rows, "bicubic", "border"), weight[rows])
+
+
+def _warped_rows(pixels: Tensor, flow: Tensor, rows: slice, mode: str, outside: str) -> Tensor:
+    across, down = ((torch.arange(side) * 2 + 1) / side - 1 for side in size_of(pixels))
+    grid = torch.stack(torch.meshgrid(across, down[rows], indexing="xy"), -1).add_(flow[rows])
+    bands = math.gcd(len(grid), 8)  # the CPU's kernel has one thread for each item of a batch
     planes = pixels.movedim(-1, 0).expand(bands, -1, -1, -1)
     read = F.grid_sample(planes, grid.unflatten(0, (bands, -1)), mode, outside, align_corners=False)
     return read.movedim(1, -1).flatten(0, 1)
