@@ -6,6 +6,7 @@ import argparse
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -26,6 +27,8 @@ DEMO_CLIPS = {"vtg": 150, "planner": 2000, "egoin": 1000}
 FREE_TO_CHANGE = {"run", "train", "output", "data", "model", "clip", "save_every", "no_previews", "precision", "dinov2"}
 FREE_TO_CHANGE |= {"vlm", "planner_weights"}
 """Options that are places, or that don't change what is learnt. The others must stay the same to resume a run."""
+PATIENCE = timedelta(hours=6)
+"""How long a process waits for the others. Their caches can be full far more than NCCL's ten minutes apart."""
 
 
 def register(commands: Any) -> None:
@@ -90,24 +93,32 @@ def run(args: argparse.Namespace) -> None:
     if not find_spec("tensorboard"):
         raise InbetweenError('Training needs more packages. In the project\'s folder, run: pip install ".[train]"')
     import torch
-    from accelerate import Accelerator
+    from accelerate import Accelerator, InitProcessGroupKwargs
 
+    from ..models.devices import native_bf16
     from ..training.loop import Recipe, Run
 
     clips = _clips(args)
-    fast = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    fast = torch.cuda.is_available() and native_bf16(torch.device("cuda"))
     accelerator = Accelerator(
-        mixed_precision=args.precision or ("bf16" if fast else "no"), log_with="tensorboard", project_dir=args.output
+        mixed_precision=args.precision or ("bf16" if fast else "no"),
+        log_with="tensorboard",
+        project_dir=args.output,
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
     )
     about = {key: value for key, value in vars(args).items() if key not in FREE_TO_CHANGE}
     about["data"] = (
         "demo" if args.data == "demo" else hashlib.sha256(json.dumps([c.id for c in clips]).encode()).hexdigest()[:12]
     )
     started = Run(accelerator, args.output, args.save_every, not args.no_previews, about)
+    recipe = Recipe(args.steps, args.batch, args.rate, args.seed, decay=args.decay)
     try:
-        accelerator.print(
-            args.train(args, clips, Recipe(args.steps, args.batch, args.rate, args.seed, decay=args.decay), started)
-        )
+        accelerator.print(args.train(args, clips, recipe, started))
+    except torch.OutOfMemoryError as error:
+        raise InbetweenError(
+            f"Training does not fit on {accelerator.device}. Add --no-previews, or start again in another folder "
+            "with a smaller --size or fewer --frames."
+        ) from error
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()

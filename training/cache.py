@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -52,10 +53,8 @@ class Cache:
 def usable(run: Run, label: str, clips: Sequence[Clip], visit: Callable[[Clip], object]) -> list[Clip]:
     """The clips that `visit` takes without an error. The others are counted and named."""
     accelerator, refused = run.accelerator, []
-    on_this_machine = max(gather_object([accelerator.local_process_index])) + 1
-    for clip in tqdm(
-        clips[accelerator.local_process_index :: on_this_machine], label, disable=not accelerator.is_main_process
-    ):
+    mine = clips[accelerator.local_process_index :: int(os.environ.get("LOCAL_WORLD_SIZE", 1))]
+    for clip in tqdm(mine, label, disable=not accelerator.is_main_process):
         try:
             visit(clip)
         except InbetweenError as error:

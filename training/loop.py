@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from pickle import UnpicklingError
 from random import Random
 from typing import Any
 
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from tqdm import tqdm
 
-from ..errors import InbetweenError, finite
+from ..errors import InbetweenError
 from ..files import atomic
 
 Example = dict[str, Any]
@@ -104,7 +105,7 @@ class Run:
                     on_save(step + 1)
         if on_save and main:
             on_save(recipe.steps)
-        accelerator.wait_for_everyone()
+        # No barrier here. Before torch 2.8, gloo can deadlock if its group is destroyed just after one.
         accelerator.free_memory()
 
     def _gradients(
@@ -124,19 +125,27 @@ class Run:
             with objective.during(batch):
                 with accelerator.autocast():
                     losses = objective(batch)
-                total = finite(torch.stack([*losses.values()]).sum(), f"Training step {step + 1}")
-                accelerator.backward(total * len(slots) / recipe.batch)
+                accelerator.backward(torch.stack([*losses.values()]).sum() * len(slots))
             for key, loss in losses.items():
                 totals[key] = totals.get(key, 0) + loss.item() * len(slots) / len(mine)
-        # Summed here and not by a wrapper, since an example may reach only some of the parameters.
+        # Summed here and not by a wrapper, since an example may reach only some of the parameters. Divided only
+        # now, in fp32, since a small share of a gradient would underflow on its way through an fp16 VLM.
         for value in trained:
-            value.grad = accelerator.reduce(torch.zeros_like(value) if value.grad is None else value.grad, "sum")
-        accelerator.clip_grad_norm_(trained, 1.0)
+            own = torch.zeros_like(value) if value.grad is None else value.grad
+            value.grad = accelerator.reduce(own, "sum").div_(recipe.batch)
+        if not accelerator.clip_grad_norm_(trained, 1.0).isfinite():
+            raise InbetweenError(
+                f"Training step {step + 1} gave NaN or infinite values, and the last checkpoint is kept. "
+                "Start again in another folder with a lower --rate, or with --precision no."
+            )
         return totals
 
 
 def _resume(path: Path, about: dict[str, Any], objective: Objective, optimizers: Sequence[Optimizer]) -> int:
-    state = torch.load(path, map_location="cpu", weights_only=True)
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, RuntimeError, UnpicklingError) as error:
+        raise InbetweenError(f"{path} is cut off or damaged. Copy it again, or delete it to start anew.") from error
     if changed := [key for key in about if state["about"].get(key) != about[key]]:
         raise InbetweenError(
             f"{path.parent} holds a run whose {changed[0]} is {state['about'].get(changed[0])}, not "

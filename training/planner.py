@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ..data.manifest import Clip
 from ..errors import InbetweenError
@@ -79,8 +81,9 @@ def train_planner(vlm: LocalVlm, clips: Sequence[Clip], recipe: Recipe, run: Run
     objective, path = Planning(vlm, clips, recipe.seed, rank, alpha), run.folder / "planner.safetensors"
     recipe = replace(recipe, steps=recipe.steps or math.ceil(EPOCHS * len(objective.lessons) / recipe.batch))
     if vlm.model.num_parameters() > RECOMPUTE_FROM:
-        vlm.model.model.language_model.gradient_checkpointing_enable({"use_reentrant": False})
-        vlm.model.model.language_model.train()
+        # transformers' own switch for this has no name that lasts from version 4 to version 6.
+        for layer in vlm.model.model.language_model.layers:
+            layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
     def on_save(step: int) -> None:
         weights = objective.tuning.weights(vlm.base)
