@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InbetweenError
+from ..presets import TASKS
 from ..progress import terminal
 from .values import between
 
@@ -17,8 +18,7 @@ def register(commands: Any) -> None:
 
     folder = _layout(layouts, "folder", "videos, with captions in NAME.txt or captions.csv")
     folder.add_argument("--captions", type=Path, metavar="CSV", help="with the columns file and caption")
-    tasks = ["morph", "blend", "motion", "scene", "action"]
-    folder.add_argument("--task", choices=tasks, default="motion", help="(default: %(default)s)")
+    folder.add_argument("--task", choices=TASKS[1:], default="motion", help="(default: %(default)s)")
 
     epic = _layout(layouts, "epic", "EPIC-KITCHENS-100, as videos or RGB frames")
     epic.add_argument(

@@ -11,9 +11,10 @@ from typing import Any
 from ..errors import InbetweenError
 from ..files import atomic
 from ..models.egoin.plan import Plan
+from ..presets import VTG_TASKS
 
 VERSION = 1
-TASKS = ("morph", "blend", "motion", "scene", "action")
+TASKS = (*VTG_TASKS, "action")
 SPLITS = ("train", "test")
 DEMO = "demo://"
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...clips.fit import size_of
 from ...errors import InbetweenError, finite
+from ...models.devices import native_bf16
 from ...models.egoin.packages import require
 from ..manifest import Box
 
@@ -41,8 +42,7 @@ class Tracker:
         from transformers import Sam2VideoModel, Sam2VideoProcessor
 
         self.device = torch.device(device)
-        fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.dtype = torch.bfloat16 if fast else torch.float32
+        self.dtype = torch.bfloat16 if native_bf16(self.device) else torch.float32
         remedy = "Download all of the model's files again, with its weights as safetensors."
         try:
             self.processor = Sam2VideoProcessor.from_pretrained(folder)

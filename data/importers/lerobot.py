@@ -53,9 +53,9 @@ def _data_set(folder: Path, prefix: Path, cameras: Sequence[str]) -> Iterator[Fo
 
 
 def _camera(folder: Path, features: dict[str, Any], wanted: Sequence[str]) -> str:
-    known = [key for key, feature in features.items() if feature["dtype"] in {"video", "image"}]
+    known = [key for key, feature in features.items() if _in_colour(feature)]
     if not known:
-        raise InbetweenError(f"{folder} has no camera. Name a data set with video.")
+        raise InbetweenError(f"{folder} has no colour camera. Name a data set with video.")
     named = ([key for key in known if f".{key}".endswith(f".{name}")] for name in wanted)
     matches = next(filter(None, named), []) if wanted else known
     if len(matches) != 1:
@@ -66,6 +66,12 @@ def _camera(folder: Path, features: dict[str, Any], wanted: Sequence[str]) -> st
             "`lerobot-edit-dataset --operation.type convert_image_to_video`, or choose another camera."
         )
     return matches[0]
+
+
+def _in_colour(feature: dict[str, Any]) -> bool:
+    """A depth map is stored as a video too. LeRobot has kept its mark in several places."""
+    about = (feature.get("video_info") or {}) | (feature.get("info") or {})
+    return feature["dtype"] in {"video", "image"} and not (about.get("is_depth_map") or about.get("video.is_depth_map"))
 
 
 def _v2(folder: Path, info: Any, camera: str) -> Iterator[Episode]:

@@ -272,6 +272,15 @@ def test_lerobot_keeps_episodes_apart(root, imported, refused, version, codec):
     assert "cam_high, observation.images.cam_left_wrist" in refused("lerobot")
 
 
+@pytest.mark.parametrize("mark", [{"info": {"is_depth_map": True}}, {"video_info": {"video.is_depth_map": True}}])
+def test_a_depth_map_is_no_camera(root, imported, mark):
+    info = write_lerobot(root, "v3.0", [16], ["depth.top", "top"]) / "meta/info.json"
+    about = json.loads(info.read_text())
+    about["features"]["observation.images.depth.top"] |= mark
+    info.write_text(json.dumps(about))
+    assert [shown(clip) for clip in imported("lerobot").values()] == [[1000, 1015]]
+
+
 def test_several_lerobot_sets_go_in_one_manifest(root, imported, refused):
     write_lerobot(root / "aloha", "v2.1", [16], ["top"])
     write_lerobot(root / "agilex", "v3.0", [16])
