@@ -56,8 +56,9 @@ def dinov2(folder: Path, device: torch.device) -> Extractor:
 def dino(file: Path, device: torch.device) -> Extractor:
     """(T, 768)."""
     import timm
+    from accelerate import init_empty_weights
 
-    with torch.device("meta"):
+    with init_empty_weights():
         model = timm.create_model("vit_base_patch16_224", num_classes=0)
     model.load_state_dict(load_file(file), assign=True)
     return _framewise(model.eval().to(device), lambda clip: planes(cover(clip, SQUARE), IMAGENET), device)

@@ -1,12 +1,12 @@
 """A method is a name and a function from a case to a clip. These two need no model."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import torch
 from torch import Tensor
@@ -48,8 +48,8 @@ def given(name: str, folder: Path) -> Method:
 
 
 def file_name(name: str) -> str:
-    """One part of a path, whatever the name holds."""
-    return quote(name, safe=" ", errors="replace").replace(".", "%2E")
+    """One part of a path, whatever the name holds. Only ASCII is escaped, as other letters would grow ninefold."""
+    return re.sub(r"(?a)[^\w ~\-\x80-\U0010ffff]", lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def fitted(clip: Tensor, case: Case, name: str) -> Tensor:

@@ -51,6 +51,15 @@ def test_a_bad_case_is_named_and_left_out_of_every_method(command, pairs, clips,
     assert "lonely is left out" in capsys.readouterr().err
 
 
+def test_clips_with_long_names_in_any_script_are_found_and_saved(command, pairs, clips, tmp_path):
+    name = "猫" * 40
+    for end in "01":
+        (pairs / f"Animation/wave_{end}.png").rename(pairs / f"Animation/{name}_{end}.png")
+    (clips / "Animation/wave").rename(clips / "Animation" / name)
+    assert len(command("--data", pairs, "--clips", f"mine={clips}", "--frames", 4, "--save-clips")["cases"]) == 3
+    assert (tmp_path / f"out/clips/mine/Animation%2F{name}").is_dir()
+
+
 def test_the_report_stands_alone_and_captions_stay_text(command, pairs, clips, tmp_path):
     (pairs / "captions.json").write_text(json.dumps({"cat_dog": "<i>猫</i> & dog"}))
     command("--data", pairs, "--clips", f"<i>mine={clips}", "--frames", 4, "--strips", 2)

@@ -109,8 +109,9 @@ def test_viclip_is_one_attention_over_the_patches_of_eight_frames(tmp_path):
     see = model.visual
     patches = see.conv1(planes(clip[::2], OPENAI)).flatten(2).mT + see.positional_embedding[1:]
     start = see.class_embedding + see.positional_embedding[:1]
-    tokens = torch.cat([start, (patches + time[0, :, None]).flatten(0, 1)])[None]
-    video = see.ln_post(see.transformer(see.ln_pre(tokens)))[:, 0] @ see.proj
+    tokens = torch.cat([start, (patches + time[0, :, None]).flatten(0, 1)])
+    # With no batch dimension, which open_clip has moved between its versions.
+    video = see.ln_post(see.transformer(see.ln_pre(tokens)))[:1] @ see.proj
     expected = torch.cosine_similarity(video, model.encode_text(tokenize("a door opens", 32))).item()
     case = Case("a", "motion", clip[:2], 16, Words("a door opens"))
     found = score({"m": clip}, case, ["vtc"], Networks(files={"viclip": tmp_path / "v.pth"}))
