@@ -64,14 +64,12 @@ def keyframes(loop: bool, info: Info) -> Graph:
 
 def join_videos(info: Info) -> Graph:
     note = (
-        "Pick two videos, say what happens between them, and press Run.\n\nThe result has the first video's size "
+        "Upload two videos, say what happens between them, and press Run.\n\nThe result has the first video's size "
         "and frame rate, and the sound of both."
     )
     graph = Graph(info, note + SET_UP)
     model = loader(graph)
-    first, second = (
-        graph.add("Load", "LoadVideo", f"{each} video", file="example.mp4") for each in ("First", "Second")
-    )
+    first, second = (graph.add("Load", "LoadVideo", f"{each} video", file="") for each in ("First", "Second"))
     graph.add("Join and save", "InbetweenJoinVideos", **parts(model), first_video=first[0], second_video=second[0])
     return graph
 
@@ -98,7 +96,8 @@ def trained_weights(info: Info) -> Graph:
 def demo(info: Info) -> Graph:
     note = (
         "Press Run. Nothing is downloaded.\n\nThis is the small **demo model**, which knows only its own drawn "
-        "world. Change **example** for another pair, or **task** in both nodes.\n\nFor photographs, open quick_start."
+        "world. Change **example** for another pair, or **task** in both nodes. For `action`, connect **plan** too, "
+        "or a 7 GB planner is downloaded.\n\nFor photographs, open quick_start."
     )
     graph = Graph(info, note)
     model, pair = (

@@ -61,6 +61,13 @@ def test_a_missing_model_is_offered_for_download(editor):
     editor.page.get_by_role("button", name="Toggle properties panel").last.click()
 
 
+def test_only_the_model_is_missing_from_a_new_install(editor):
+    editor.open_template("join_videos")
+    red = "() => app.graph.nodes.filter(node => node.has_errors).map(node => node.type)"
+    editor.page.wait_for_function(f"({red})().length", polling=100)
+    assert editor.page.evaluate(red) == ["InbetweenLoadModel"]
+
+
 def test_the_demo_runs_from_the_run_button(editor):
     editor.open_template("demo")
     editor.page.evaluate(  # the host's tests run the same graph at its full cost

@@ -105,6 +105,9 @@ def test_the_planners_plan_is_taken_over_and_undone(timeline, server_vlm):
 
     [planned] = editor.run()["outputs"][planner]["plan"]
     editor.page.wait_for_function("id => app.nodeOutputs[id]", arg=planner, polling=100)
+    editor.wait_for_pictures(
+        "LoadImage", "InbetweenPreviewPlan"
+    )  # a node that grew later would be the change that is undone
     timeline.take_over()
     assert timeline.text == planned != TWO
     assert editor.exported()[preview]["inputs"]["plan"] == ["99", 0]

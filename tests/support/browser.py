@@ -11,7 +11,6 @@ import torch
 from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
-from comfyui_inbetween.clips.write import write_clip
 from comfyui_inbetween.data.footage import read_footage
 from comfyui_inbetween.data.sources import demo_clip
 from support.server import Server
@@ -51,7 +50,7 @@ class Editor:
     """Uncaught errors in the page."""
 
     def open_template(self, name):
-        """As the template browser does. It waits for the loaders' pictures, which can make their nodes grow."""
+        """As the template browser does."""
         self.page.evaluate(
             """async ([pack, name]) => {
                 const workflow = await (await app.api.fetchApi(`/workflow_templates/${pack}/${name}.json`)).json();
@@ -59,12 +58,16 @@ class Editor:
             }""",
             [PACK, name],
         )
+        self.wait_for_pictures("LoadImage")
+
+    def wait_for_pictures(self, *kinds):
+        """A picture can make its node grow."""
         self.page.wait_for_function(
-            """() => {
+            """kinds => {
                 app.canvas.draw(true, true);
-                const shows = node => ({ LoadImage: node.imgs?.length, LoadVideo: node.videoContainer?.firstChild });
-                return app.graph.nodes.every(node => !(node.type in shows(node)) || shows(node)[node.type]);
+                return app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.length);
             }""",
+            arg=[*kinds],
             polling=100,
         )
         self.draw()
@@ -121,16 +124,15 @@ class Editor:
         return [*self.crashes, *shown.all_inner_texts()]
 
 
-def _draw_examples(folder):
-    """The picture and the video that the workflows open with, from the demo world."""
-    frames = read_footage(demo_clip("action", "test", 0), torch.linspace(0, 1, 4), (256, 256)).pixels
-    Image.fromarray((255 * frames[0]).byte().numpy()).save(folder / "example.png")
-    write_clip(frames, folder / "example.mp4")
+def _draw_example(folder):
+    """In place of the example.png that ComfyUI ships, which the workflows open with."""
+    [frame] = read_footage(demo_clip("action", "test", 0), torch.zeros(1), (256, 256)).pixels
+    Image.fromarray((255 * frame).byte().numpy()).save(folder / "example.png")
 
 
 @contextmanager
 def editor(server, width=1600, height=900):
-    _draw_examples(server.base / "input")
+    _draw_example(server.base / "input")
     requests.post(f"{server.url}/settings", json=SETTINGS, timeout=60).raise_for_status()
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium(), args=FLAGS) as browser:
