@@ -1,5 +1,6 @@
 """Two videos as one, with a bridge from the last frame of the first to the first frame of the second."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from .request import Request
 
 MAX_SECONDS = 1800
 """Of each video. The sound is held in memory."""
+JITTER = 1 / 3
+"""The share of a frame by which a timestamp may be late. A phone's wander, and would repeat and skip frames."""
 
 
 class Source(Protocol):
@@ -41,7 +44,9 @@ class Recording:
         self.path, self.start = path, start
         with self._opened() as reel:
             last, stated = reel.last_time(), (reel.stream.duration or 0) * reel.tick
-            self.rate, self.origin = reel.rate, reel.origin * reel.tick
+            self.origin = reel.origin * reel.tick
+        with self._opened() as reel:
+            self.rate = _shot_rate(reel)
         rest = (stated if stated > last + 2 * GRACE else last + 1 / self.rate) - start
         self.seconds, self.last = min(seconds or rest, rest), last
         if not 0 < self.seconds <= MAX_SECONDS:
@@ -66,6 +71,27 @@ class Recording:
                 yield reel
         except OSError as error:
             raise InbetweenError(f"{self.path} can't be read as a video: {error}. Give a whole video file.") from error
+
+
+def _shot_rate(reel: Video) -> float:
+    """A phone drops a few frames, which makes its average rate one that its frames don't keep to."""
+    if math.isclose(reel.rate, _usual_rate(reel.rate), rel_tol=1e-5):
+        return reel.rate
+    stamps = [packet.pts for packet in reel.container.demux(reel.stream) if packet.pts is not None]
+    times = np.unique(stamps) * reel.tick
+    if len(times) < 3:
+        return reel.rate
+    gaps = np.diff(times)
+    rate = float(np.polyfit(times, [0, *(gaps / np.median(gaps)).round().cumsum()], 1)[0])
+    usual = _usual_rate(rate)
+    return (
+        usual if math.isclose(rate, usual, rel_tol=0.003) and math.isclose(rate, reel.rate, rel_tol=0.1) else reel.rate
+    )
+
+
+def _usual_rate(rate: float) -> float:
+    """The nearest whole rate, or NTSC's version of it."""
+    return min((round(rate), round(rate) / 1.001), key=lambda usual: abs(usual - rate))
 
 
 class Frames:
@@ -132,4 +158,8 @@ class Join:
     def _moments(self, source: Source) -> list[float]:
         """When each output frame is in the source. Its true last frame is kept, at any rate."""
         count = max(1, round(source.seconds * self.rate))
-        return [*(index / float(self.rate) for index in range(count - 1)), max(0, source.seconds - 2 * GRACE)]
+        slack = JITTER / max(source.rate, float(self.rate))
+        return [
+            *(index and index / float(self.rate) + slack for index in range(count - 1)),
+            max(0, source.seconds - 2 * GRACE),
+        ]

@@ -38,6 +38,14 @@ def test_the_bridge_leaves_from_the_frame_that_plays_last_in_a_turned_clip_of_va
     assert numbers(torch.stack(Join(Recording(path, 0, 0.4), Recording(path, 0.5)).ends())) == [9, 10]
 
 
+def test_a_phones_wandering_timestamps_repeat_no_frame_but_for_one_that_it_dropped(tmp_path):
+    times = [round(index * 1000 / 30) + (0, 3, -3)[index % 3] for index in range(60) if index != 40]
+    path = write_video(tmp_path / "a.mp4", 59, times=times)
+    assert join(path, path, tmp_path / "out.mp4", "--frames", "2") == 0
+    assert numbers(read_clip(tmp_path / "out.mp4")) == [*range(40), *range(39, 59)] * 2
+    assert Recording(tmp_path / "out.mp4").rate == 30
+
+
 def test_sound_in_memory_is_resampled_in_place():
     wave = torch.zeros(1, 8000)
     wave[0, 4000] = 1
