@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InbetweenError
+from ..files import remove_drafts
 from .job import TAG, Job, add_job_options
 from .vlm_options import open_vlm
 
@@ -73,11 +73,10 @@ def run(args: argparse.Namespace) -> None:
         with reported(item):
             job, path = item.job(), paths[item]
             request = replace(job.request(), **plans.pop(item, {}))  # type: ignore[arg-type]
-            for scratch in args.output.glob(".inbetween-*"):  # what a killed run left of this clip
-                if (scratch / path.name).exists():
-                    shutil.rmtree(scratch)
+            remove_drafts(path)
             write_clip(pipeline.stream(request, job.settings), path, args.frame_rate, job.tags(request, pipeline))
-            print(path, flush=True)
+            encoding = sys.stdout.encoding  # a pipe on Windows can't carry every name
+            print(str(path).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     print(f"{len(items) - done - len(failed)} made, {done} already there, {len(failed)} failed.", file=sys.stderr)
     if failed:
         raise InbetweenError("Correct what is named above and run the same command again. It keeps what is made.")

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -13,12 +14,12 @@ from ..clips.read import IMAGE_SUFFIXES
 from ..data.importers.table import Row, read_table
 from ..errors import InbetweenError
 from ..evaluation.pairs import ENDINGS
-from ..presets import MAX_SEED
+from ..presets import FITS, MAX_SEED, PACINGS, PRESETS, TASKS
 from .job import Job, parse_motion, parse_seconds
 from .values import size
 
 NEEDED = {"first": ("first_image", "start", "start_image"), "last": ("last_image", "end", "end_image")}
-WORDS = ("task", "preset", "pacing", "fit")
+WORDS = {"task": TASKS, "preset": tuple(PRESETS), "pacing": PACINGS, "fit": FITS}
 OPTIONAL = ("name", "prompt", "last_prompt", "plan", "frames", "seconds", "seed", "motion", "size", *WORDS)
 
 
@@ -34,8 +35,8 @@ def read_items(args: argparse.Namespace) -> list[Item]:
     """Each under a name of its own that any file system takes."""
     items, taken = [], set()
     for item in _pairs(args) if args.source.is_dir() else _rows(args):
-        stem = re.sub(r'[<>:"/\\|?*.\x00-\x1f]', "_", item.name).encode()[:200].decode(errors="ignore").strip()
-        name, number = stem or "clip", 1
+        stem = _file_name(item.name)
+        name, number = stem, 1
         while name.casefold() in taken:
             name = f"{stem}-{(number := number + 1)}"
         taken.add(name.casefold())
@@ -45,19 +46,27 @@ def read_items(args: argparse.Namespace) -> list[Item]:
     return items
 
 
+def _file_name(text: str) -> str:
+    """Short enough for Windows' paths of 260 characters, and for names of 255 bytes elsewhere."""
+    name = re.sub(r'[<>:"/\\|?*.\x00-\x1f]', "_", unicodedata.normalize("NFC", text))
+    name = name[:100].encode(errors="ignore")[:200].decode(errors="ignore").strip()
+    is_device = re.fullmatch(r"CON|PRN|AUX|NUL|CON(IN|OUT)\$|(COM|LPT)[\d¹²³]", name, re.IGNORECASE)  # on Windows
+    return f"{name}_" if is_device else name or "clip"
+
+
 def _pairs(args: argparse.Namespace) -> Iterator[Item]:
-    groups, made = defaultdict(list), args.output.resolve()
-    if made == args.source.resolve() and args.format in {"png", "webp"}:
+    groups, source, made = defaultdict(list), args.source.resolve(), args.output.resolve()
+    if made == source and args.format in {"png", "webp"}:
         raise InbetweenError("These clips would be taken for pictures on the next run. Name another output folder.")
     for file in sorted(args.source.rglob("*")):
         place = file.relative_to(args.source)
-        ours = made.is_relative_to(args.source.resolve()) and made != args.source.resolve()
-        hidden = any(part.startswith(".") for part in place.parts) or (ours and file.resolve().is_relative_to(made))
-        if file.suffix.lower() in IMAGE_SUFFIXES and not hidden:
+        hidden = any(part.startswith(".") for part in place.parts)
+        ours = source in made.parents and made in file.resolve().parents
+        if file.suffix.lower() in IMAGE_SUFFIXES and not (hidden or ours):
             name, ending = re.fullmatch(r"(?:(.*)[-_ ])?(.*)", file.stem, re.S).groups("")  # type: ignore[union-attr]
             groups[(*place.parent.parts, name)].append((ending.lower(), file))
     for parts, group in groups.items():
-        yield Item("-".join(filter(None, parts)) or args.source.resolve().name, partial(_pair, args, group))
+        yield Item("-".join(filter(None, parts)) or source.name, partial(_pair, args, group))
 
 
 def _pair(args: argparse.Namespace, group: list[tuple[str, Path]]) -> Job:
@@ -85,6 +94,9 @@ def _row(args: argparse.Namespace, row: Row) -> Job:
     if cells.keys() >= {"frames", "seconds"}:
         raise InbetweenError("There are both frames and seconds. Empty one of them.")
     given: dict[str, Any] = {column: cells[column].lower() for column in WORDS if column in cells}
+    for column, word in given.items():
+        if word not in WORDS[column]:
+            raise InbetweenError(f'{column} is "{cells[column]}". Choose from {", ".join(WORDS[column])}.')
     if "last_prompt" in cells:
         given["prompt"] = [cells.get("prompt", "".join(args.prompt[:1])), cells["last_prompt"]]
     elif "prompt" in cells:
