@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 
 import pytest
 import torch
+import torch.nn.functional as F
 from safetensors.torch import save_file
 
 from comfyui_inbetween.evaluation.cases import Assertion, Case, Words
@@ -110,8 +111,11 @@ def test_viclip_is_one_attention_over_the_patches_of_eight_frames(tmp_path):
     patches = see.conv1(planes(clip[::2], OPENAI)).flatten(2).mT + see.positional_embedding[1:]
     start = see.class_embedding + see.positional_embedding[:1]
     tokens = torch.cat([start, (patches + time[0, :, None]).flatten(0, 1)])
-    # With no batch dimension, which open_clip has moved between its versions.
-    video = see.ln_post(see.transformer(see.ln_pre(tokens)))[:1] @ see.proj
+    # Its one block is written out, since open_clip has moved the batch dimension between its versions.
+    block, x = see.transformer.resblocks[0], see.ln_pre(tokens)
+    q, k, v = F.linear(block.ln_1(x), block.attn.in_proj_weight, block.attn.in_proj_bias).chunk(3, -1)
+    x = x + block.attn.out_proj(F.scaled_dot_product_attention(q, k, v))
+    video = see.ln_post(x + block.mlp(block.ln_2(x)))[:1] @ see.proj
     expected = torch.cosine_similarity(video, model.encode_text(tokenize("a door opens", 32))).item()
     case = Case("a", "motion", clip[:2], 16, Words("a door opens"))
     found = score({"m": clip}, case, ["vtc"], Networks(files={"viclip": tmp_path / "v.pth"}))
