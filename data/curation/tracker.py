@@ -47,7 +47,7 @@ class Tracker:
         try:
             self.processor = Sam2VideoProcessor.from_pretrained(folder)
             model, report = Sam2VideoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=self.dtype, output_loading_info=True
+                folder, use_safetensors=True, dtype=self.dtype, use_kernels=False, output_loading_info=True
             )
         except (OSError, ValueError, SafetensorError) as error:
             raise InbetweenError(f"SAM 2 in {folder} can't be loaded ({error}). {remedy}") from error

@@ -137,6 +137,7 @@ def _load(folder: Path, device: torch.device, four_bit: bool) -> tuple[Any, Any]
 
     old_card = _is_old_card(device)
     options: dict[str, Any] = {"dtype": torch.float16 if old_card else "auto", "device_map": {"": device}}
+    options["use_kernels"] = False  # or transformers fetches code from the Hub, where `kernels` is installed
     if four_bit:
         options["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True,
