@@ -47,7 +47,7 @@ class Recording:
             self.origin = reel.origin * reel.tick
         with self._opened() as reel:
             self.rate = _shot_rate(reel)
-        rest = (stated if stated > last + 2 * GRACE else last + 1 / self.rate) - start
+        rest = (stated if stated > last + 2 * GRACE else last + max(1 / self.rate, 2 * GRACE)) - start
         self.seconds, self.last = min(seconds or rest, rest), last
         if not 0 < self.seconds <= MAX_SECONDS:
             raise InbetweenError(f"{path.name} lasts {self.seconds:.0f} s. Trim it to between 0 and {MAX_SECONDS} s.")

@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in COMMANDS:
         command.register(commands)
     args = parser.parse_args(argv)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a pipe on Windows isn't UTF-8
     try:
         args.run(args)
     except (InbetweenError, OSError) as error:

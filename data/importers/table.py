@@ -49,7 +49,7 @@ def read_table(path: Path, needed: Mapping[str, Sequence[str]], optional: Sequen
                         f"{place} has more cells than the header. Put double quotes around any text that "
                         f"holds {delimiter!r}."
                     )
-                texts = dict(enumerate(" ".join(cell.split()) for cell in cells))
+                texts = dict(enumerate(map(str.strip, cells)))
                 yield Row(place, {column: texts.get(index, "") for column, index in places.items()})
     except (UnicodeError, csv.Error) as error:
         raise InbetweenError(

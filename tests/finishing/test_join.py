@@ -38,6 +38,11 @@ def test_the_bridge_leaves_from_the_frame_that_plays_last_in_a_turned_clip_of_va
     assert numbers(torch.stack(Join(Recording(path, 0, 0.4), Recording(path, 0.5)).ends())) == [9, 10]
 
 
+def test_a_last_frame_that_lasts_a_millisecond_is_still_the_end(tmp_path):
+    path = write_video(tmp_path / "clip.mkv", 3, 1000, times=[0, 400, 800])
+    assert numbers(torch.stack(Join(Recording(path), Recording(path)).ends())) == [2, 0]
+
+
 def test_a_phones_wandering_timestamps_repeat_no_frame_but_for_one_that_it_dropped(tmp_path):
     times = [round(index * 1000 / 30) + (0, 3, -3)[index % 3] for index in range(60) if index != 40]
     path = write_video(tmp_path / "a.mp4", 59, times=times)
