@@ -186,7 +186,7 @@ class Pipeline:
         levels = self.backbone.schedule.levels(settings.steps)
 
         def direction(pushed: Denoiser, away: Denoiser) -> Denoiser:
-            return at_first(guided(pushed, away, scale), pushed, settings.guided_share, levels)
+            return at_first(guided(pushed, away, scale, settings.rescale), pushed, settings.guided_share, levels)
 
         if not settings.backward_share:
             return direction(self.backbone.denoiser(positive, patches), self.backbone.denoiser(negative, patches))

@@ -28,6 +28,7 @@ class Settings:
     eta: float = 1.0
     guidance: float | None = None
     """None is the checkpoint's own."""
+    rescale: float = 0.7
     fps: int = 5
     inversion_steps: int = 0
     noise_strength: float = 1.0

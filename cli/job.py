@@ -24,7 +24,7 @@ from ..presets import (
     Settings,
     settings_for,
 )
-from .model import add_model_options, open_pipeline
+from .model import COMPILING, add_model_options, open_pipeline
 from .values import between, size
 from .vlm_options import add_vlm_options, open_vlm
 
@@ -35,8 +35,11 @@ if TYPE_CHECKING:
     from ..request import Request
 
 TAG = "inbetween"
-UNRECORDED = {"run", "output", "images", "videos", "source", "format", "overwrite", "device", "vlm_device", "no_cache"}
-"""Options that say where things are, and not what is made."""
+CHANGES = ("steps", "lora_steps", "inversion_steps", "eta", "guidance", "softness")
+"""The options that override a preset."""
+UNRECORDED = {"run", "output", "images", "videos", "source", "format", "overwrite"}
+UNRECORDED |= {"device", "vlm_device", "no_cache", "compile"}
+"""Options that say where things are or how they run, and not what is made."""
 parse_seconds, parse_motion = between(float, 0.001, MAX_SEGMENT), between(float, *MOTION_RANGE)
 
 
@@ -64,9 +67,11 @@ def add_job_options(parser: argparse.ArgumentParser, frame_rate: float | None = 
     add("--inversion-steps", type=between(int, 0, MAX_STEPS), metavar="N", help="default: the preset's")
     add("--eta", type=between(float, 0, 1), metavar="X", help="default: 1, and 0 for VTG's tasks")
     add("--guidance", type=between(float, 0, 30), metavar="X", help="default: the model's")
+    add("--softness", type=between(float, 0, 4), metavar="X", help="how far a plan's steps overlap; 0 is not at all")
     add("--seed", type=between(int, 0, MAX_SEED), default=0, metavar="N")
     add("--weights", type=Path, action="append", default=[], metavar="FILE", help="from `train vtg` or `train egoin`")
     add("--no-cache", action="store_true", help="keep no encodings, plans, LoRAs or inversions on disk")
+    add("--compile", nargs="?", const=COMPILING[0], choices=COMPILING, help="for long runs: torch.compile")
     if frame_rate:
         add("--segment-prompt", action="append", metavar="TEXT", help="what happens in a segment; once for each")
         add("--loop", action="store_true", help="return from the last image to the first")
@@ -84,10 +89,7 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        changes = {
-            name: getattr(self.args, name) for name in ("steps", "lora_steps", "inversion_steps", "eta", "guidance")
-        }
-        return settings_for(self.args.task, self.args.preset, **changes)
+        return settings_for(self.args.task, self.args.preset, **{name: getattr(self.args, name) for name in CHANGES})
 
     def check_output(self, path: Path) -> None:
         from ..clips.write import check_destination
@@ -111,6 +113,8 @@ class Job:
             raise InbetweenError("Two of the --weights are of one kind. Give at most one of each.")
         if rotation.KIND in trained and not self.settings.backward_share:
             raise InbetweenError(f"--task {args.task} has no backward pass. Choose one of VTG's for these weights.")
+        if args.softness is not None and transition_conditioning.KIND in trained:
+            raise InbetweenError("A trained conditioning module has a softness of its own. Leave out --softness.")
         lengths = args.seconds or args.frames or [FRAMES]
         if len(lengths) == 1:
             lengths = lengths * (len(self.sources) - 1 + args.loop)
@@ -161,7 +165,9 @@ class Job:
 
     def pipeline(self) -> Pipeline:
         args = self.args
-        return open_pipeline(args.model, args.clip, args.device, args.dtype, cached=not args.no_cache)
+        return open_pipeline(
+            args.model, args.clip, args.device, args.dtype, cached=not args.no_cache, compiling=args.compile
+        )
 
     def asked(self) -> dict[str, Any]:
         """The options, with each file as its name and a digest. No folder is named, as clips get passed on."""

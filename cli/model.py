@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..pipeline import Pipeline
 
 DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
+COMPILING = ("blocks", "cuda-graphs")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +33,14 @@ def open_pipeline(
     dtype: str | None = None,
     track: Track = terminal,
     cached: bool = False,
+    compiling: str | None = None,
 ) -> Pipeline:
     import torch
 
     from ..memory import Memory
     from ..models.dynamicrafter.backbone import DynamiCrafter
     from ..models.dynamicrafter.checkpoint import DEMO, Checkpoint
+    from ..models.dynamicrafter.compiled import Compiled
     from ..models.dynamicrafter.encoders import CheckpointEncoders
     from ..pipeline import Pipeline
 
@@ -49,7 +52,8 @@ def open_pipeline(
         checkpoint.add_towers(clip)
     memory = Memory.on_disk(path.absolute(), clip, place, precision) if cached else Memory()
     encoders = CheckpointEncoders.load(checkpoint, place)
-    return Pipeline(DynamiCrafter.load(checkpoint, place, precision), encoders, track, memory)
+    compiled = Compiled(cuda_graphs=compiling == "cuda-graphs") if compiling else None
+    return Pipeline(DynamiCrafter.load(checkpoint, place, precision, compiled), encoders, track, memory)
 
 
 def open_device(name: str | None) -> torch.device:

@@ -23,7 +23,8 @@ RANGES = {
     "steps": (1, MAX_STEPS),
     "inversion_steps": (0, MAX_STEPS),
     "still_frames": (4, MAX_FRAMES),
-    **dict.fromkeys(("eta", "noise_strength", "injection", "backward_share", "guided_share", "fused_share"), (0, 1)),
+    **dict.fromkeys(("eta", "rescale", "noise_strength", "injection"), (0, 1)),
+    **dict.fromkeys(("backward_share", "guided_share", "fused_share"), (0, 1)),
 }
 WORDS: dict[str, dict[str, Any]] = {
     "mixing": {name: name for name in get_args(Mixing)},

@@ -6,15 +6,15 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..files import stamp
-from ..models.diffusion.guidance import RESCALE
 from ..models.dynamicrafter import checkpoint as files
 from ..models.dynamicrafter.towers import text_tower, vision_tower
 from ..models.egoin import transition_conditioning
 from ..models.vtg import rotation
 from ..models.weights_file import Weights
+from ..presets import Settings
 from .folders import NONE, TRAINED, model_file, names
 from .host.backbone import HostBackbone
-from .host.model import host_model, rescaled_guidance
+from .host.model import host_model, set_rescale
 from .host.towers import host_clip, host_clip_vision
 from .host.vae import host_vae
 from .sockets import model_input
@@ -45,13 +45,12 @@ class InbetweenLoadModel(io.ComfyNode):
                 ),
                 io.Float.Input(
                     "guidance_rescale",
-                    default=RESCALE,
+                    default=Settings.rescale,
                     min=0,
                     max=1,
                     step=0.05,
                     advanced=True,
-                    tooltip="Keeps strong guidance from burning the colours, in Bidirectional Sampler and stock "
-                    "samplers. Inbetween, Keyframe Clip and Join Videos always take the published 0.7.",
+                    tooltip="Keeps strong guidance from burning the colours. 0.7 is as published.",
                 ),
             ],
             outputs=[
@@ -71,7 +70,7 @@ class InbetweenLoadModel(io.ComfyNode):
         path = _checkpoint(checkpoint)
         read = files.Checkpoint.read(path)
         model = host_model(read, path)
-        model.set_model_sampler_cfg_function(rescaled_guidance(guidance_rescale))
+        set_rescale(model, guidance_rescale)
         text, vision = read.part(files.TEXT, "text encoder"), read.part(files.VISION, "image encoder")
         return io.NodeOutput(
             model,

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..models.diffusion.backbone import Profile
 from ..models.vtg import rotation
-from ..presets import MAX_STEPS
+from ..presets import MAX_STEPS, Settings
 from .host.backbone import HostBackbone
 from .host.conditioning import Conditioning
 from .host.sampling import BidirectionalGuider, ddim
@@ -57,6 +57,11 @@ class InbetweenDDIM(io.ComfyNode):
         return io.NodeOutput(ddim(eta), torch.stack([ratio_of(level) for level in levels]))
 
 
+def _share_of_steps(name: str, what: str, fast: float) -> io.Input:
+    tooltip = f"The share of the steps, from the first, that get {what}. 1 is as published; {fast} is quicker."
+    return io.Float.Input(name, default=1, min=0, max=1, step=0.05, optional=True, advanced=True, tooltip=tooltip)
+
+
 class InbetweenBidirectionalSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -90,6 +95,8 @@ class InbetweenBidirectionalSampler(io.ComfyNode):
                     step=0.05,
                     tooltip="The weight of the backward pass. 0 skips it, in half the time.",
                 ),
+                _share_of_steps("guided_share", "guidance", FAST.guided_share),
+                _share_of_steps("fused_share", "the backward pass", FAST.fused_share),
             ],
             outputs=[io.Latent.Output("latent", tooltip="The clip, for VAE Decode.")],
         )
@@ -106,11 +113,12 @@ class InbetweenBidirectionalSampler(io.ComfyNode):
         sigmas: Tensor,
         guidance: float,
         backward_share: float,
+        **shares: Any,
     ) -> io.NodeOutput:
         remedy = "Bidirectional sampling is not available on other models: use SamplerCustomAdvanced."
         tuned = HostBackbone(model, remedy).attached(rotation.KIND)
-        guider = BidirectionalGuider(model, positive, negative, backward_share, tuned)
-        guider.set_cfg(guidance)
+        settings = Settings(guidance=guidance, backward_share=backward_share, **shares)
+        guider = BidirectionalGuider(model, positive, negative, sigmas, settings, tuned)
         return io.NodeOutput(SamplerCustomAdvanced.execute(noise, guider, sampler, sigmas, latent)[0])
 
 

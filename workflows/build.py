@@ -161,7 +161,8 @@ def saved(graph: Graph, start: Encoded, latent: Node, plan: Node | None = None) 
 def vtg(what: str, prompts: dict[str, str], info: Info) -> Graph:
     note = (
         f"{what}\n\nPick two images and rewrite the text under **Describe**. The LoRAs and inversions are kept, so "
-        "changing a later node is quick.\n\nThe paper's steps are 200 for the LoRAs, and 50 for inversion and DDIM."
+        "changing a later node is quick.\n\nThe paper's steps are 200 for the LoRAs, and 50 for inversion and DDIM, "
+        "with the sampler's two advanced shares at 1."
     )
     graph = Graph(info, note + SET_UP)
     start = encoded(graph, prompts)
@@ -178,6 +179,7 @@ def vtg(what: str, prompts: dict[str, str], info: Info) -> Graph:
         positive = graph.add("Sample", "InbetweenTextSlerp", positive=positive, **captions)[0]
     steps = graph.add("Sample", "InbetweenDDIM", model=model, eta=0)
     given = {"positive": positive, "negative": start.clip[1], "latent": start.clip[2], "sigmas": steps[1]}
+    given |= {"guided_share": 0.85, "fused_share": 0.65}
     sampler = graph.add(
         "Sample", "InbetweenBidirectionalSampler", model=blend[0], noise=noise[0], sampler=noise[1], **given
     )

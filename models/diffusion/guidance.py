@@ -6,8 +6,6 @@ from torch import Tensor
 from .schedule import Level
 from .solver import Denoiser
 
-RESCALE = 0.7
-
 
 def guide(x: Tensor, level: Level, positive: Tensor, negative: Tensor, scale: float, rescale: float) -> Tensor:
     """The guided x0 from two estimates of it. The spread of v is matched over each whole clip."""
@@ -18,7 +16,7 @@ def guide(x: Tensor, level: Level, positive: Tensor, negative: Tensor, scale: fl
     return level.clean(x, pushed * (rescale * ratio + 1 - rescale))
 
 
-def guided(positive: Denoiser, negative: Denoiser, scale: float, rescale: float = RESCALE) -> Denoiser:
+def guided(positive: Denoiser, negative: Denoiser, scale: float, rescale: float) -> Denoiser:
     if scale == 1:
         return positive
     return lambda x, level: guide(x, level, positive(x, level), negative(x, level), scale, rescale)

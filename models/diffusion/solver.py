@@ -31,8 +31,9 @@ def seeded(seed: int) -> Draw:
 
 def at_first(early: Denoiser, late: Denoiser, share: float, levels: Sequence[Level]) -> Denoiser:
     """`early` for that share of the steps through `levels`, and then `late`, which costs less."""
-    last = levels[round(share * (len(levels) - 1))]
-    return lambda x, level: (early if level.sigma > last.sigma else late)(x, level)
+    if (count := round(share * (len(levels) - 1))) == len(levels) - 1:
+        return early
+    return lambda x, level: (early if level.sigma > levels[count].sigma else late)(x, level)
 
 
 def step(x: Tensor, clean: Tensor, level: Level, to: Level, eta: float = 0, draw: Draw | None = None) -> Tensor:

@@ -12,6 +12,7 @@ from ..diffusion.conditions import Condition
 from ..diffusion.schedule import Level, Schedule
 from ..diffusion.solver import Denoiser
 from .checkpoint import Checkpoint
+from .compiled import Compiled
 from .layers import Attention, CrossAttention
 from .network import Network, frozen, layers_named, read_network
 
@@ -26,23 +27,28 @@ class DynamiCrafter:
     device: torch.device
     dtype: torch.dtype
     schedule: Schedule = field(default_factory=Schedule)
+    compiled: Compiled | None = None
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> "DynamiCrafter":
+    def load(
+        cls, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, compiled: Compiled | None = None
+    ) -> "DynamiCrafter":
         empty, weights = read_network(checkpoint)
         network = frozen(empty, {key: weight.to(device, dtype) for key, weight in weights.items()})
-        return cls(network, checkpoint.profile, device, dtype)
+        return cls(network, checkpoint.profile, device, dtype, compiled=compiled)
 
     def denoiser(self, condition: Condition, patches: Sequence[Patch] = (), backwards: bool = False) -> Denoiser:
         if backwards:
             condition, patches = condition.flipped(), [patch.flipped() for patch in patches]
-        patches = [patch.for_clip(self.profile, condition.frames) for patch in patches]
+        changes = [patch.for_clip(self.profile, condition.frames).applied for patch in patches]
+        if self.compiled and condition.guided:  # a still clip takes too few passes to repay a warm-up of its own
+            changes.append(self.compiled.applied)
         inputs = self.network.prepare(condition, self.device, self.dtype)
 
         def denoise(x: Tensor, level: Level) -> Tensor:
             with ExitStack() as stack:
-                for patch in patches:
-                    stack.enter_context(patch.applied(self.network))
+                for change in changes:
+                    stack.enter_context(change(self.network))
                 return level.clean(x, self.network.velocity(x, level.timestep, inputs))
 
         return denoise

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -88,10 +88,13 @@ class _StableVAE(nn.Module):
 
 @dataclass
 class CheckpointEncoders:
-    """The towers stay in the checkpoint's precision, off the device, except while they run."""
+    """The towers stay in the checkpoint's precision, off the device, except while they run.
 
-    text_model: Any
-    vision_model: Any
+    Each is built when it is first needed: importing transformers is half the start of a run that needs neither.
+    """
+
+    text_tower: Tower
+    vision_tower: Tower
     vae: Any
     device: torch.device
 
@@ -103,12 +106,20 @@ class CheckpointEncoders:
                     f"{checkpoint.name} has no {name}. Name an OpenCLIP ViT-H-14 file with --clip, "
                     f"or use a checkpoint that holds everything. {REMEDY}"
                 )
-        text = _load_tower(text_tower(checkpoint.part(TEXT, "text encoder")))
-        vision = _load_tower(vision_tower(checkpoint.part(VISION, "image encoder")))
+        text = text_tower(checkpoint.part(TEXT, "text encoder"))
+        vision = vision_tower(checkpoint.part(VISION, "image encoder"))
         part = checkpoint.part(VAE, "VAE")
         # The VAE overflows in fp16.
         vae = (small_vae(part) or _StableVAE(part)).to(device, torch.bfloat16 if native_bf16(device) else torch.float32)
         return cls(text, vision, vae, device)
+
+    @cached_property
+    def text_model(self) -> Any:
+        return _load_tower(self.text_tower)
+
+    @cached_property
+    def vision_model(self) -> Any:
+        return _load_tower(self.vision_tower)
 
     @contextmanager
     def resident(self) -> Iterator[None]:

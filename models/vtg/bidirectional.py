@@ -5,21 +5,12 @@
 Both directions see the same latent, so mixing x0 is the same as the paper's mixing of the noise.
 """
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import torch
-from torch import Tensor
 
-SHARE = 0.5
-Noisiness = TypeVar("Noisiness")
+from ..diffusion.solver import Denoiser
 
 
-def bidirectional(
-    forward: Callable[[Tensor, Noisiness], Tensor],
-    backward: Callable[[Tensor, Noisiness], Tensor],
-    share: float = SHARE,
-) -> Callable[[Tensor, Noisiness], Tensor]:
+def bidirectional(forward: Denoiser, backward: Denoiser, share: float) -> Denoiser:
     """Forward runs first, so that a rotated backward pass can use its attention."""
     if share == 0:
         return forward

@@ -8,7 +8,7 @@ attention still applies. Without tuned weights, rotation does harm (Wang et al. 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from ...errors import InbetweenError
 from ..diffusion.backbone import Profile
+from ..diffusion.swaps import computing
 from ..dynamicrafter.layers import TemporalAttention
 from ..dynamicrafter.network import layers_named
 from ..weights_file import Weights
@@ -92,16 +93,3 @@ class Rotated:
     def _tuned(self, name: str, x: Tensor) -> Tensor:
         bias = self.tuned.tensors.get(f"{name}.bias")
         return F.linear(x, self.tuned.tensors[f"{name}.weight"].to(x), None if bias is None else bias.to(x))
-
-
-@contextmanager
-def computing(layer: nn.Module, function: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """For the length of the block, `function` is the layer's forward."""
-    own = vars(layer).get("forward")
-    layer.forward = function
-    try:
-        yield
-    finally:
-        del layer.forward
-        if own:
-            layer.forward = own

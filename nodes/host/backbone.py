@@ -24,8 +24,7 @@ from ...models.weights_file import Weights
 from ...presets import Settings, settings_for
 from .conditioning import PATCHES, Conditioning, pass_of, with_text
 from .encoders import HostEncoders
-from .model import HostModel
-from .sigmas import SCHEDULE
+from .model import RESCALED, HostModel
 
 
 def require_frame_latents(picture: Picture) -> None:
@@ -43,9 +42,7 @@ class HostBackbone(DynamiCrafter):
         model = patcher.model
         if not isinstance(model, HostModel):
             raise InbetweenError(f"This node works on DynamiCrafter, and the model is {type(model).__name__}. {remedy}")
-        super().__init__(
-            model.diffusion_model, model.profile, patcher.load_device, model.get_dtype_inference(), SCHEDULE
-        )
+        super().__init__(**model.parts(patcher))
         self.patcher = patcher
 
     @property
@@ -57,7 +54,7 @@ class HostBackbone(DynamiCrafter):
         return self.patcher.get_attachment(kind)
 
     def settings(self, task: str, preset: str, steps: int | None, motion: float) -> Settings:
-        return settings_for(task, preset, steps=steps)
+        return settings_for(task, preset, steps=steps, rescale=self.patcher.get_attachment(RESCALED))
 
     def between_pictures(self, encode: Callable[[str], Text]) -> "HostBackbone":
         return self

@@ -14,6 +14,7 @@ import comfy.model_patcher
 import comfy.supported_models_base
 import torch
 import torch.nn.functional as F
+from comfy_api.torch_helpers.torch_compile import TORCH_COMPILE_KWARGS
 from torch import Tensor
 
 from ...errors import finite
@@ -22,6 +23,7 @@ from ...models.diffusion.guidance import guide
 from ...models.diffusion.solver import Denoiser
 from ...models.dynamicrafter.backbone import DynamiCrafter
 from ...models.dynamicrafter.checkpoint import VAE, Checkpoint
+from ...models.dynamicrafter.compiled import Compiled
 from ...models.dynamicrafter.layers import Factory
 from ...models.dynamicrafter.network import Network, read_network
 from ...models.dynamicrafter.vae import small_vae
@@ -29,6 +31,7 @@ from ..previews import contact_sheet, fit_colours
 from .conditioning import KEY, PATCHES, Pass, pass_of
 from .sigmas import SCHEDULE, ModelSampling, alpha_at, level_at
 
+RESCALED = "inbetween guidance rescale"
 ACTIVATIONS = 32
 """How many tensors the size of the first level's are alive at a pass's peak."""
 
@@ -82,6 +85,19 @@ class HostModel(comfy.model_base.BaseModel):
     def get_dtype(self) -> torch.dtype:
         return self.model_config.unet_config["dtype"]
 
+    def parts(self, patcher: Any) -> dict[str, Any]:
+        """The fields of a `DynamiCrafter`. The host's TorchCompileModel wraps the whole network, which would hide
+        patches from the compiled code, so its backend compiles block by block instead."""
+        asked = patcher.model_options.get(TORCH_COMPILE_KWARGS)
+        return {
+            "network": getattr(self.diffusion_model, "_orig_mod", self.diffusion_model),
+            "profile": self.profile,
+            "device": patcher.load_device,
+            "dtype": self.get_dtype_inference(),
+            "schedule": SCHEDULE,
+            "compiled": asked and Compiled(asked["backend"]),
+        }
+
     def extra_conds(self, cross_attn: Tensor, **options: Any) -> dict[str, Any]:
         given = pass_of(options)
         return {
@@ -100,7 +116,7 @@ class HostModel(comfy.model_base.BaseModel):
     ) -> Tensor:
         call: Call = conds[KEY]
         if call.denoise is None:
-            backbone = DynamiCrafter(self.diffusion_model, self.profile, x.device, self.get_dtype_inference(), SCHEDULE)
+            backbone = DynamiCrafter(**self.parts(self.current_patcher))
             patches = [*options.get(PATCHES, ()), *call.given.patches]
             call.denoise = backbone.denoiser(call.given.condition, patches, call.given.backwards)
         return finite(call.denoise(x * alpha_at(sigma), level_at(sigma)), "Sampling")
@@ -133,11 +149,12 @@ def _read_again(path: Path, disable_dynamic: bool = False) -> Any:
     return host_model(Checkpoint.read(path), path, disable_dynamic)
 
 
-def rescaled_guidance(rescale: float) -> Any:
+def set_rescale(patcher: Any, rescale: float) -> None:
     """The host's own rescale is for still images: it reduces over the wrong axes."""
 
     def function(args: dict[str, Any]) -> Tensor:
         x, sigma, estimates = args["input"], args["sigma"], (args["cond_denoised"], args["uncond_denoised"])
         return x - guide(x * alpha_at(sigma), level_at(sigma), *estimates, args["cond_scale"], rescale)
 
-    return function
+    patcher.set_model_sampler_cfg_function(function)
+    patcher.set_attachments(RESCALED, rescale)

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from ...models.diffusion.backbone import Patch
 from ...models.diffusion.schedule import Level, flow_level
-from ...models.diffusion.solver import Steer, sample, seeded
+from ...models.diffusion.solver import Denoiser, Steer, at_first, sample, seeded
 from ...models.vtg.bidirectional import bidirectional
 from ...models.vtg.noise import SlerpNoise
 from ...models.vtg.rotation import rotation
 from ...models.weights_file import Weights
+from ...presets import Settings
 from .backbone import HostBackbone
 from .conditioning import KEY, Conditioning, pass_of
 from .sigmas import alpha_at, level_at
@@ -58,25 +59,39 @@ class HostNoise:
 
 
 class BidirectionalGuider(comfy.samplers.CFGGuider):
+    """Takes its guidance and its three shares from `settings`."""
+
     def __init__(
-        self, model: Any, positive: Conditioning, negative: Conditioning, share: float, tuned: Weights | None
+        self,
+        model: Any,
+        positive: Conditioning,
+        negative: Conditioning,
+        sigmas: Tensor,
+        settings: Settings,
+        tuned: Weights | None,
     ) -> None:
         super().__init__(model)
-        self.share = share
+        self.set_cfg(settings.guidance)
+        self.settings, self.levels = settings, [*map(level_at, sigmas)]
         conds: dict[str, Conditioning] = {}
         for name, conditioning in (("positive", positive), ("negative", negative)):
             for tokens, options in conditioning:
-                twins: Sequence[Patch] = rotation(tuned) if tuned and share else ()
+                twins: Sequence[Patch] = rotation(tuned) if tuned and settings.backward_share else ()
                 for prefix, patches in (("", twins[:1]), ("backward_", twins[1:])):
                     given = replace(pass_of(options), patches=patches, backwards=bool(prefix))
                     conds.setdefault(prefix + name, []).append([tokens, {**options, KEY: given}])
         self.inner_set_conds(conds)
 
     def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
-        def direction(prefix: str) -> Any:
+        def guided(prefix: str, scale: float) -> Denoiser:
             negative, positive = self.conds[f"{prefix}negative"], self.conds[f"{prefix}positive"]
-            return lambda x, sigma: comfy.samplers.sampling_function(
-                self.inner_model, x, sigma, negative, positive, self.cfg, model_options or {}, seed
+            return lambda x, _: comfy.samplers.sampling_function(
+                self.inner_model, x, timestep, negative, positive, scale, model_options or {}, seed
             )
 
-        return bidirectional(direction(""), direction("backward_"), self.share)(x, timestep)
+        there, back = (
+            at_first(guided(prefix, self.cfg), guided(prefix, 1), self.settings.guided_share, self.levels)
+            for prefix in ("", "backward_")
+        )
+        fused = bidirectional(there, back, self.settings.backward_share)
+        return at_first(fused, there, self.settings.fused_share, self.levels)(x, level_at(timestep))

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from ...errors import InbetweenError
 from ...models.diffusion.conditions import Text, per_latent
+from ...models.diffusion.swaps import computing
 from ...models.vtg.blend import LoraBlend
-from ...models.vtg.rotation import computing
 from ..host.conditioning import KEY, PATCHES
 from .layout import Layout
 from .model import PROFILE, STRIDE, pixel_frames

@@ -97,6 +97,13 @@ def test_the_record_names_no_folder_and_is_enough_to_repeat_the_clip(generate, t
     assert torch.equal(read_clip(tmp_path / "out"), read_clip(tmp_path / "again"))
 
 
+def test_softness_reaches_the_plan(generate, tmp_path):
+    (plan := tmp_path / "plan.txt").write_text("open the door\nclose the door")
+    for softness in (0, 1):
+        assert generate("--plan", plan, "--softness", softness, "--frames", 4, "--raw", output=str(softness)) == 0
+    assert not torch.equal(read_clip(tmp_path / "0"), read_clip(tmp_path / "1"))
+
+
 def test_the_paper_preset_is_as_published():
     assert settings_for("plain", "paper") == Settings(steps=50, eta=1, fps=5)
     morph = settings_for("morph", "paper")

@@ -17,6 +17,7 @@ from comfyui_inbetween.models.dynamicrafter.layers import Factory
 from comfyui_inbetween.models.dynamicrafter.network import read_network, unet_config
 from comfyui_inbetween.models.dynamicrafter.resampler import ResamplerConfig
 from comfyui_inbetween.models.dynamicrafter.unet import UNet, UNetConfig
+from comfyui_inbetween.presets import Settings
 from reference.seeded import state_dict, values
 from support.checkpoints import REFERENCE, RELEASED, error, reference
 
@@ -59,7 +60,7 @@ def test_every_block_and_the_output(unet):
 @pytest.mark.parametrize("eta", [0, 1])
 def test_guided_ddim(unet, eta):
     noises = (values(f"noise.{timestep}", NOISE.shape) for timestep in (999, 749, 499))
-    denoise = guided(denoiser(unet), denoiser(unet, ".empty"), 7.5)
+    denoise = guided(denoiser(unet), denoiser(unet, ".empty"), 7.5, Settings.rescale)
     clean = sample(denoise, NOISE, Schedule().levels(4), eta, lambda _: next(noises))
     assert error(clean, NARROW[f"ddim.clean_eta{eta}"]) < 1e-3
 

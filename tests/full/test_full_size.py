@@ -13,6 +13,7 @@ from comfyui_inbetween.models.diffusion.conditions import Condition, Text
 from comfyui_inbetween.models.diffusion.guidance import guided
 from comfyui_inbetween.models.diffusion.solver import sample
 from comfyui_inbetween.pipeline import GREY
+from comfyui_inbetween.presets import Settings
 from reference.seeded import values
 from support.checkpoints import REFERENCE, error, full_checkpoint, reference
 from support.host import import_host, load_in_host
@@ -67,7 +68,7 @@ def test_through_the_library():
     check_parts(backbone.network, encoders)
     positive = Condition(picture(encoders, FIRST), picture(encoders, LAST), encoders.text(PROMPTS[0]), 16)
     negative = positive.negative(encoders.text(""), encoders.features(GREY))
-    denoise = guided(backbone.denoiser(positive), backbone.denoiser(negative), 7.5)
+    denoise = guided(backbone.denoiser(positive), backbone.denoiser(negative), 7.5, Settings.rescale)
     clean = sample(denoise, NOISE, backbone.schedule.levels(4), steer=lambda x, *_: path.append(x) or x)
     check_path(path, clean, encoders.decode(clean[0, :, ::5].transpose(0, 1)))
 

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from dataclasses import replace
 
 import pytest
 import requests
@@ -17,7 +16,7 @@ from comfyui_inbetween.pipeline import Request
 from comfyui_inbetween.presets import settings_for
 from support.checkpoints import small_tensors
 from support.clips import backward_weights
-from support.graphs import frames_of, id_of, nodes_of, small
+from support.graphs import frames_of, id_of, node, nodes_of, small
 from support.server import GraphError
 
 BRIEF = {"InbetweenClipConditioning": {"frames": 4}}
@@ -29,7 +28,6 @@ def library(small_pipeline, photographs):
     images = [cover(read_image(photographs / f"{name}.png")[None], (48, 32))[0] for name in ("cat", "coffee")]
 
     def generate(settings, prompts=(), **request):
-        settings = replace(settings, guided_share=1, fused_share=1)  # the stage nodes skip no pass
         return small_pipeline.generate(Request(images, prompts, 4, work_size=(48, 32), raw=True, **request), settings)
 
     return generate
@@ -47,14 +45,16 @@ def captions(graph):
 def with_weights(graph, name):
     """Sends the loader's model through Load Trained Weights."""
     model = [id_of(graph, "InbetweenLoadModel"), 0]
-    for node in graph.values():
-        node["inputs"] = {key: ["weights", 0] if value == model else value for key, value in node["inputs"].items()}
+    for each in graph.values():
+        each["inputs"] = {key: ["weights", 0] if value == model else value for key, value in each["inputs"].items()}
     return graph | {"weights": {"class_type": "InbetweenLoadWeights", "inputs": {"model": model, "weights": name}}}
 
 
 def test_the_vtg_graph_is_the_pipeline(server, library):
-    graph = small("vtg_morph", **BRIEF, InbetweenSlerpNoise={"strength": 0.6, "injection": 0.9, "seed": 5})
-    settings = settings_for("morph", noise_strength=0.6, injection=0.9, **MORPH)
+    """With four steps, the last goes without guidance and the backward pass."""
+    noise = {"strength": 0.6, "injection": 0.9, "seed": 5}
+    graph = small("vtg_morph", **BRIEF, InbetweenSlerpNoise=noise, InbetweenDDIM={"steps": 4})
+    settings = settings_for("morph", noise_strength=0.6, injection=0.9, **MORPH | {"steps": 4})
     assert same(frames_of(server, graph), library(settings, captions(graph), seed=5))
 
 
@@ -86,8 +86,9 @@ def test_the_one_node_is_the_pipeline_with_brackets_and_long_prompts(server, sma
         "height": 30,
     }
     images = [read_image(photographs / f"{name}.png") for name in ("cat", "coffee")]
-    expected = small_pipeline.generate(Request(images, prompts, 3, 7, (60, 30), (48, 32)), settings_for(steps=2))
-    assert same(frames_of(server, small("quick_start", InbetweenTransition=given)), expected)
+    request, settings = Request(images, prompts, 3, 7, (60, 30), (48, 32)), settings_for(steps=2, rescale=0.1)
+    graph = small("quick_start", InbetweenTransition=given, InbetweenLoadModel={"guidance_rescale": 0.1})
+    assert same(frames_of(server, graph), small_pipeline.generate(request, settings))
 
 
 @pytest.mark.parametrize("decoder", ["VAEDecode", "VAEDecodeTiled"])
@@ -100,7 +101,7 @@ def test_stock_ksampler_with_euler_is_ddim(server, library, decoder):
     graph[decode["inputs"]["samples"][0]] = {"class_type": "KSampler", "inputs": inputs}
     decode["class_type"] = decoder
     decode["inputs"] |= {"tile_size": 512, "overlap": 64, "temporal_size": 64, "temporal_overlap": 8}
-    assert same(frames_of(server, graph), library(settings_for(steps=4, eta=0), seed=4))
+    assert same(frames_of(server, graph), library(settings_for(steps=4, eta=0, guided_share=1), seed=4))
 
 
 def test_a_saved_lora_loads_here_and_in_the_stock_loader(server):
@@ -187,3 +188,14 @@ def test_miswired_graphs_are_told_the_remedy(server):
         server.run(graph)
     with pytest.raises(GraphError, match="a point for decimals"):
         server.run(small("vtg_morph", **BRIEF, InbetweenLoraBlender={"weights": "0,1"}))
+
+
+@pytest.mark.full
+def test_the_stock_compile_node_keeps_the_blend_and_the_rotation(server, demo_pipeline):
+    backward_weights(demo_pipeline.backbone).save(server.base / "models/inbetween/demo.safetensors")
+    changes = {"InbetweenLoadModel": {"checkpoint": "demo"}, "InbetweenEndpointLoraTrainer": {"learning_rate": 0.01}}
+    graph = with_weights(small("vtg_morph", **BRIEF, **changes), "demo.safetensors")
+    expected, [sampler] = frames_of(server, graph), nodes_of(graph, "InbetweenBidirectionalSampler")
+    graph["compile"] = node("TorchCompileModel", model=sampler["model"], backend="inductor")
+    sampler["model"] = ["compile", 0]
+    assert same(frames_of(server, graph), expected)
