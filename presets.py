@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from .errors import InbetweenError
+from .models.defaults import FPS, LORA_RATE, LORA_STEPS, STILL_FRAMES
 
 VTG_TASKS = ("morph", "blend", "motion", "scene")
 TASKS = ("plain", *VTG_TASKS, "action")
@@ -29,13 +30,13 @@ class Settings:
     guidance: float | None = None
     """None is the checkpoint's own."""
     rescale: float = 0.7
-    fps: int = 5
+    fps: int = FPS
     inversion_steps: int = 0
     noise_strength: float = 1.0
     injection: float = 0.2
     lora_steps: int = 0
-    lora_rate: float = 2e-4
-    still_frames: int = 4
+    lora_rate: float = LORA_RATE
+    still_frames: int = STILL_FRAMES
     text_slerp: bool = False
     backward_share: float = 0.0
     guided_share: float = 1.0
@@ -46,7 +47,7 @@ class Settings:
     """Of a plan. None is the default, or what a trained module records."""
 
 
-_PAPER_VTG = Settings(eta=0, inversion_steps=50, lora_steps=200, text_slerp=True, backward_share=0.5)
+_PAPER_VTG = Settings(eta=0, inversion_steps=50, lora_steps=LORA_STEPS, text_slerp=True, backward_share=0.5)
 PRESETS = {  # for the backbone alone, and for VTG's tasks
     "fast": (
         Settings(steps=12, guided_share=0.85),

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from ...errors import InbetweenError
+from ..defaults import FPS
 
-FPS = 5
-"""The published value of the model's frame-rate input. Lower means more motion."""
 HIGHEST_FPS = 30
-"""The most that it was trained on."""
+"""The highest frame rate that the model was trained on."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Text:
     def flipped(self) -> Text:
         return Text(self.tokens.flip(1), self.lengths, None if self.weights is None else self.weights.flip(1))
 
-    def window(self, frames: slice) -> Text:
+    def window(self, frames: slice | list[int]) -> Text:
         """The text for some of the frames."""
         tokens = self.tokens if self.tokens.shape[1] == 1 else self.tokens[:, frames]
         return Text(tokens, self.lengths, None if self.weights is None else self.weights[:, frames])

@@ -11,7 +11,6 @@ from torch import Tensor
 from ...errors import InbetweenError
 from ..diffusion.conditions import Condition, Picture, Text
 
-STILL_FRAMES = 4
 STILL_FPS = 24
 
 

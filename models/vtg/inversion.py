@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from ...progress import Track, silent
+from ..defaults import STILL_FRAMES
 from ..diffusion.backbone import Backbone
 from ..diffusion.solver import invert, seeded
 from ..weights_file import Weights
 from .blend import LoraBlend
-from .endpoint import STILL_FRAMES, Endpoint
+from .endpoint import Endpoint
 from .slerp import slerp
 
 

@@ -6,11 +6,12 @@ import torch
 
 from ...errors import finite
 from ...progress import Track, silent
+from ..defaults import LORA_RATE, LORA_STEPS, STILL_FRAMES
 from ..diffusion.backbone import Backbone
 from ..diffusion.loss import velocity_error
 from ..diffusion.solver import seeded
 from ..weights_file import Weights
-from .endpoint import STILL_FRAMES, Endpoint
+from .endpoint import Endpoint
 
 KIND = "endpoint LoRA"
 PREFIX = "diffusion_model."
@@ -21,9 +22,9 @@ LOSS_SCALE = 1024
 
 @dataclass(frozen=True)
 class Fitting:
-    steps: int = 200
+    steps: int = LORA_STEPS
     rank: int = 16
-    rate: float = 2e-4
+    rate: float = LORA_RATE
     frames: int = STILL_FRAMES
     seed: int = 0
 
