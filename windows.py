@@ -20,6 +20,12 @@ Span = tuple[float, float]
 """From when to when, as fractions of a segment."""
 
 
+def within(outer: Span, inner: Span) -> Span:
+    """The part of `outer` that `inner` gives in fractions of it."""
+    start, stop = ((1 - time) * outer[0] + time * outer[1] for time in inner)
+    return start, stop
+
+
 @dataclass(frozen=True)
 class Window:
     frames: list[Tensor]

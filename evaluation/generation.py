@@ -1,6 +1,6 @@
 """Methods that run the pipeline."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch import Tensor
 from ..clips.fit import Size
 from ..data.manifest import TASKS
 from ..errors import InbetweenError
-from ..models.diffusion.solver import Draw
+from ..models.diffusion.solver import Draw, seeded
 from ..models.vtg.rotation import KIND
 from ..models.weights_file import Weights
 from ..pipeline import Pipeline, Request, require_work_size
@@ -19,11 +19,10 @@ from .variants import Variant
 TWO_CAPTIONS = ("morph", "blend", "scene")
 
 
-class MirroredPipeline(Pipeline):
+def _mirrored(seed: int) -> Draw:
     """Every draw of noise, at the start and at each step, is flipped in time."""
-
-    def _sample(self, denoise: Any, condition: Any, inversions: Any, draw: Draw, settings: Any) -> Tensor:
-        return super()._sample(denoise, condition, inversions, lambda like: draw(like).flip(2), settings)
+    draw = seeded(seed)
+    return lambda like: draw(like).flip(2)
 
 
 @dataclass
@@ -70,7 +69,7 @@ class Generator:
                 plan=plan,
                 backward=backward,
             )
-            pipeline = MirroredPipeline(**vars(self.pipeline)) if case.mirrored else self.pipeline
+            pipeline = replace(self.pipeline, noise=_mirrored) if case.mirrored else self.pipeline
             self._clips[key] = pipeline.generate(request, settings)
         return self._clips[key]
 
