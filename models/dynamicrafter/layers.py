@@ -21,6 +21,19 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Scaled dot-product attention on (batch, heads, tokens, width)."""
 FEED_AT_ONCE = 2**22
 """Values per call of a feed-forward layer, whose inside is 16 times as large and would set the peak memory."""
+SCORES_AT_ONCE = 2**28
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return (attend_in_pieces if q.device.type == "mps" else F.scaled_dot_product_attention)(q, k, v)
+
+
+def attend_in_pieces(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """For Apple silicon. There torch holds every score at once, which fails above 4 GB, and some versions misread
+    up to 8 queries that are not contiguous, such as a still clip's frames."""
+    pieces = q.tensor_split(math.ceil(q[..., 0].numel() * k.shape[2] / SCORES_AT_ONCE), 2)
+    k, v = k.contiguous(), v.contiguous()
+    return torch.cat([F.scaled_dot_product_attention(piece.contiguous(), k, v) for piece in pieces], 2)
 
 
 class Linear(nn.Linear):
@@ -38,7 +51,7 @@ class Factory:
     """Makes the layers that hold weights. A host passes its own, to offload and cast them."""
 
     layers: Any = nn
-    attend: Attend = F.scaled_dot_product_attention
+    attend: Attend = attend
     device: torch.device | str | None = None
     dtype: torch.dtype | None = None
     groups: int = 32

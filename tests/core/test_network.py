@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.diffusion.conditions import Text
+from comfyui_inbetween.models.dynamicrafter import layers
 from comfyui_inbetween.models.dynamicrafter.backbone import DynamiCrafter
 from comfyui_inbetween.models.dynamicrafter.checkpoint import Checkpoint
+from reference.seeded import values
 from support.checkpoints import error
 from support.clips import LEVEL, condition, noisy, predict, text
 
@@ -70,3 +73,13 @@ def test_feeding_forward_in_pieces_changes_nothing(backbone, monkeypatch):
     whole = predict(backbone, condition())
     monkeypatch.setattr("comfyui_inbetween.models.dynamicrafter.layers.FEED_AT_ONCE", 1000)
     assert error(predict(backbone, condition()), whole) < 1e-5
+
+
+def test_attention_for_apple_silicon_is_contiguous_bounded_and_the_same(monkeypatch):
+    q, k, v = (values(name, (3, tokens, 2, 8)).transpose(1, 2) for name, tokens in (("q", 50), ("k", 7), ("v", 7)))
+    whole, calls = F.scaled_dot_product_attention, []
+    monkeypatch.setattr(layers, "SCORES_AT_ONCE", 3 * 2 * 20 * 7)
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *given: calls.append(given) or whole(*given))
+    assert error(layers.attend_in_pieces(q, k, v), whole(q, k, v)) < 1e-6
+    assert [given[0].shape[2] for given in calls] == [17, 17, 16]
+    assert all(each.is_contiguous() for given in calls for each in given)
