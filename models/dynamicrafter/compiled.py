@@ -12,6 +12,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor, nn
 
+from ...errors import InbetweenError
 from ..diffusion.swaps import computing, is_changed
 from .layers import GEGLU, ResBlock, Transformer
 
@@ -32,7 +33,14 @@ class Compiled:
         with ExitStack() as swaps, torch._dynamo.config.patch(cache_size_limit=SHAPES):
             for block in _untouched(network):
                 swaps.enter_context(computing(block, partial(_compile(self, type(block).forward), block)))
-            yield
+            try:
+                yield
+            except torch._dynamo.exc.TorchDynamoException as error:
+                cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+                raise InbetweenError(
+                    f"The model can't be compiled here ({cause}). Compiling needs a C++ compiler, and on a GPU "
+                    "Triton too. Install them, or leave out --compile or the TorchCompileModel node."
+                ) from error
 
 
 @cache

@@ -3,8 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
+from torch._inductor import config as inductor
 
 from comfyui_inbetween.cli.model import open_pipeline
+from comfyui_inbetween.errors import InbetweenError
+from comfyui_inbetween.models.diffusion.swaps import is_changed
 from comfyui_inbetween.models.dynamicrafter.compiled import Compiled
 from comfyui_inbetween.pipeline import Request
 from comfyui_inbetween.presets import settings_for
@@ -29,6 +32,17 @@ def test_compiled_blocks_keep_every_patch_and_are_compiled_once(demo_pipeline):
     graphs = counter.frame_count
     clips(compiled, seed=1)
     assert counter.frame_count == graphs > 0
+
+
+def test_a_missing_compiler_is_named_and_leaves_the_model_as_it_was(demo_pipeline, monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    compiled = replace(demo_pipeline, backbone=replace(demo_pipeline.backbone, compiled=Compiled()))
+    with (
+        inductor.patch({"cpp.cxx": ("no-such-compiler",)}),
+        pytest.raises(InbetweenError, match=r"No working C.*--compile"),
+    ):
+        clips(compiled)
+    assert not is_changed(demo_pipeline.backbone.network)
 
 
 @pytest.mark.full
