@@ -24,13 +24,15 @@ def without(tensors, *prefixes):
 
 
 def test_the_official_pickle_loads_with_its_buffers_and_extra_keys(tensors, tmp_path, small_pipeline):
-    stored = {key: value.float() for key, value in tensors.items()}
+    stored = torch.nn.Module().state_dict()  # an OrderedDict with an attribute, as Lightning saves it
+    stored |= {key: value.float() for key, value in tensors.items()}
     stored |= {
         "scale_arr": torch.full((1400,), 0.7),
         "betas": torch.ones(1000),
         f"{VAE}decoder.extra": torch.ones(1),
     }
-    torch.save({"state_dict": stored, "global_step": 3}, tmp_path / "model.ckpt")
+    about = {"epoch": 0, "global_step": 3, "pytorch-lightning_version": "1.9.3", "loops": {"fit_loop": {}}}
+    torch.save({"state_dict": stored, **about}, tmp_path / "model.ckpt")
     backbone = open_pipeline(str(tmp_path / "model.ckpt"), device="cpu").backbone
     assert torch.equal(predict(backbone, condition()), predict(small_pipeline.backbone, condition()))
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -5,6 +7,10 @@ from comfyui_inbetween.cli.main import main
 from comfyui_inbetween.clips.read import read_clip
 from comfyui_inbetween.memory import Memory
 from comfyui_inbetween.models.dynamicrafter.encoders import CheckpointEncoders
+from comfyui_inbetween.models.egoin.transition_conditioning import KIND, TUNED
+from comfyui_inbetween.models.weights_file import Weights
+from comfyui_inbetween.pipeline import Pipeline, Request
+from comfyui_inbetween.presets import settings_for
 
 ONE = [torch.ones(2)]
 
@@ -25,6 +31,20 @@ def test_a_second_command_with_another_seed_only_samples(photographs, tmp_path, 
         monkeypatch.setattr(CheckpointEncoders, name, lambda *_, name=name: pytest.fail(name))
     second = generate("second", "--seed", "1")
     assert torch.equal(second, afresh) and not torch.equal(second, first)
+
+
+def test_tuned_spatial_layers_share_the_encodings_but_not_the_inversions(demo_pipeline, monkeypatch):
+    stages, backbone = [], demo_pipeline.backbone
+    pipeline = Pipeline(backbone, demo_pipeline.encoders, lambda items, label: stages.append(label) or items)
+    layers = {f"{TUNED}out.2.bias": backbone.weights()["out.2.bias"] + 1}
+    request = Request([torch.zeros(16, 16, 3), torch.ones(16, 16, 3)], frames=4, work_size=(16, 16), raw=True)
+    tuned = replace(request, conditioning=Weights(KIND, backbone.profile.identity, layers))
+    settings = settings_for("morph", steps=1, lora_steps=0, inversion_steps=2)
+    plain = pipeline.generate(request, settings)
+    for name in ("text", "features", "encode"):
+        monkeypatch.setattr(CheckpointEncoders, name, lambda *_, name=name: pytest.fail(name))
+    assert not torch.equal(pipeline.generate(tuned, settings), plain)
+    assert torch.equal(pipeline.generate(request, settings), plain) and stages.count("Inverting") == 4
 
 
 def test_other_content_settings_or_weights_are_made_again(tmp_path):

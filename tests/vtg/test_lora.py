@@ -6,6 +6,8 @@ import torch
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.diffusion.loss import velocity_error
 from comfyui_inbetween.models.diffusion.solver import seeded
+from comfyui_inbetween.models.dynamicrafter.backbone import DynamiCrafter
+from comfyui_inbetween.models.dynamicrafter.checkpoint import Checkpoint
 from comfyui_inbetween.models.vtg.blend import DOWN, UP, LoraBlend
 from comfyui_inbetween.models.vtg.lora import KIND, PREFIX, Fitting, fit_lora
 from comfyui_inbetween.models.weights_file import Weights
@@ -53,6 +55,13 @@ def test_recomputing_activations_gives_the_same_lora(backbone, monkeypatch):
     assert backbone.trainable().network.recompute
     again = fit_lora(backbone, endpoint("a"), Fitting(2))
     assert all(torch.allclose(value, again.tensors[key], atol=1e-6) for key, value in kept.tensors.items())
+
+
+def test_a_model_in_fp16_gives_nearly_the_same_lora(backbone, small_checkpoint):
+    half = DynamiCrafter.load(Checkpoint.read(small_checkpoint), torch.device("cpu"), torch.float16)
+    fitted = (fit_lora(each, endpoint("a"), Fitting(3)) for each in (half, backbone))
+    ours, exact = (torch.cat([delta(lora, name).flatten() for name in half.spatial_projections()]) for lora in fitted)
+    assert ours.dtype == torch.float32 and error(ours, exact) < 0.1
 
 
 def test_a_constant_blend_is_the_model_with_the_deltas_mixed_in(backbone, loras):
