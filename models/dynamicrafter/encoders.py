@@ -1,13 +1,13 @@
 """The encoders outside ComfyUI: transformers' CLIP towers and diffusers' VAE, on the checkpoint's weights."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from ...errors import InbetweenError
 from ..devices import native_bf16
@@ -47,12 +47,27 @@ def tower_body(model: Any) -> nn.Module:
     return getattr(model, "text_model", getattr(model, "vision_model", model))
 
 
-def _load_tower(tower: Tower) -> nn.Module:
+class _Fetched(nn.Module):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.device = device
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight.to(self.device).float()
+
+
+def _load_tower(tower: Tower, device: torch.device) -> nn.Module:
+    """It runs in fp32, on a copy of each weight that lasts while that weight is in use."""
     from accelerate import init_empty_weights
 
     with init_empty_weights():
         model = build_tower(tower.config)
     tower_body(model).load_state_dict(tower.weights, assign=True)
+    for module in [*model.modules()]:
+        for name in dict(module.named_parameters(recurse=False)):
+            parametrize.register_parametrization(module, name, _Fetched(device), unsafe=True)
+        for name, buffer in module.named_buffers(recurse=False):
+            setattr(module, name, buffer.to(device))
     return model.requires_grad_(False).eval()
 
 
@@ -88,7 +103,7 @@ class _StableVAE(nn.Module):
 
 @dataclass
 class CheckpointEncoders:
-    """The towers stay in the checkpoint's precision, off the device, except while they run.
+    """The towers stay in the checkpoint's precision, off the device.
 
     Each is built when it is first needed: importing transformers is half the start of a run that needs neither.
     """
@@ -115,28 +130,22 @@ class CheckpointEncoders:
 
     @cached_property
     def text_model(self) -> Any:
-        return _load_tower(self.text_tower)
+        return _load_tower(self.text_tower, self.device)
 
     @cached_property
     def vision_model(self) -> Any:
-        return _load_tower(self.vision_tower)
+        return _load_tower(self.vision_tower, self.device)
 
-    @contextmanager
-    def resident(self) -> Iterator[None]:
-        towers = nn.ModuleList([self.text_model, self.vision_model])
-        stored = next(towers.parameters()).dtype
-        towers.to(self.device, torch.float32)
-        try:
-            yield
-        finally:
-            towers.to("cpu", stored)
+    def resident(self) -> AbstractContextManager[None]:
+        return parametrize.cached()
 
     def text(self, prompt: str) -> Text:
-        hidden = self._run(self.text_model, tokenize(prompt))
+        hidden = self.text_model(tokenize(prompt).to(self.device)).last_hidden_state
         return Text(hidden.flatten(0, 1)[None, None])
 
     def features(self, pixels: Tensor) -> Tensor:
-        return self._run(self.vision_model, tower_input(pixels, self.vision_model.config.image_size))
+        planes = tower_input(pixels, self.vision_model.config.image_size)
+        return self.vision_model(planes.to(self.device)).last_hidden_state
 
     def encode(self, pixels: Tensor) -> Tensor:
         images = pixels.movedim(-1, 1).split(max(1, PIXELS_AT_ONCE // pixels[0, ..., 0].numel()))
@@ -148,12 +157,3 @@ class CheckpointEncoders:
         like = next(self.vae.parameters())
         images = torch.cat([self.vae.decode((chunk / LATENT_SCALE).to(like)).float() for chunk in chunks])
         return ((images + 1) / 2).clamp(0, 1).movedim(1, -1)
-
-    def _run(self, tower: nn.Module, given: Tensor) -> Tensor:
-        """Runs a tower in fp32, on copies of its weights that last for the call."""
-        tensors = dict(tower.named_parameters()) | dict(tower.named_buffers())
-        moved = {
-            key: value.to(self.device, torch.float32 if value.is_floating_point() else value.dtype)
-            for key, value in tensors.items()
-        }
-        return torch.func.functional_call(tower, moved, given.to(self.device)).last_hidden_state

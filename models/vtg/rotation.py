@@ -3,7 +3,8 @@
     A'[i, j] = A[T-1-i, T-1-j] = softmax(flip(Q) flip(K)^T)[i, j]
 
 So the backward pass takes the forward pass's Q and K, flipped in time, with its own tuned V and O, and fused
-attention still applies. Without tuned weights, rotation does harm (Wang et al. 2024, Generative Inbetweening).
+attention still applies. It makes them again from the forward pass's input, which is half as much to keep.
+Without tuned weights, rotation does harm (Wang et al. 2024, Generative Inbetweening).
 """
 
 from __future__ import annotations
@@ -58,11 +59,11 @@ class Recording:
     def applied(self, network: nn.Module) -> Iterator[None]:
         with ExitStack() as hooks:
             for name in _layers(network, SHARED):
-                hooks.enter_context(network.get_submodule(name).register_forward_hook(partial(self._keep, name)))
+                hooks.enter_context(network.get_submodule(name).register_forward_pre_hook(partial(self._keep, name)))
             yield
 
-    def _keep(self, name: str, layer: nn.Module, given: object, output: Tensor) -> None:
-        self.tape[name] = output
+    def _keep(self, name: str, layer: nn.Module, given: tuple[Tensor]) -> None:
+        self.tape[name] = given[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +83,13 @@ class Rotated:
         if missing := set(tuned_names(network)) - self.tuned.tensors.keys():
             raise InbetweenError(f"The backward weights lack {min(missing)}. Copy or train them again.")
         with ExitStack() as swaps:
-            for parts, function in ((SHARED, self._replay), (TUNED, self._tuned)):
-                for name in _layers(network, parts):
-                    swaps.enter_context(computing(network.get_submodule(name), partial(function, name)))
+            for name in _layers(network, SHARED):
+                swaps.enter_context(network.get_submodule(name).register_forward_pre_hook(partial(self._replay, name)))
+            for name in _layers(network, TUNED):
+                swaps.enter_context(computing(network.get_submodule(name), partial(self._tuned, name)))
             yield
 
-    def _replay(self, name: str, x: Tensor) -> Tensor:
+    def _replay(self, name: str, layer: nn.Module, given: object) -> Tensor:
         return self.tape[name].flip(1)
 
     def _tuned(self, name: str, x: Tensor) -> Tensor:
