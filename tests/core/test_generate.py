@@ -81,6 +81,12 @@ def test_a_nan_stops_the_run(generate, small_checkpoint, tmp_path, capsys, key, 
     assert f"{stage} gave NaN" in capsys.readouterr().err and not (tmp_path / "out.mp4").exists()
 
 
+def test_running_out_of_memory_is_named_and_leaves_nothing(generate, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("comfyui_inbetween.sampling.sample", lambda *_: torch.empty(2**58))
+    assert generate(output="out.mp4") == 2
+    assert "not enough memory" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
 def test_the_module_runs_and_its_help_needs_no_torch(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "comfyui_inbetween", "generate", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
