@@ -72,9 +72,14 @@ export class Timeline {
     };
     words.oninput = () => retype(false);
     words.onchange = () => retype(true);
-    const restructure = (change) => () => {
+    const restructure = (change) => async () => {
       document.activeElement?.blur(); // some browsers leave the focus in a row whose step is about to move
-      this.#edit((steps) => change(steps, index));
+      const count = this.#rows.length;
+      await this.#edit((steps) => change(steps, index));
+      if (this.#rows.length <= count) return;
+      // Outside a box, ComfyUI would take the new step's words for shortcuts.
+      this.#rows[index + 1].words.focus();
+      this.#rows[index + 1].words.select();
     };
     const add = button("+", `Add a step after ${name}`, restructure(split));
     const remove = button("×", `Remove ${name}`, restructure(removed));

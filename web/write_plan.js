@@ -58,7 +58,7 @@ class PlanEditor {
 
   /** Draws the text's steps, after `change` to them if there is one. */
   edit(change = null, settled = true) {
-    this.#inTurn(async () => {
+    return this.#inTurn(async () => {
       const given = this.#given();
       if (given.text === null) return this.#show({ error: "The text comes from a link." });
       const fresh = !this.#isCurrent(this.#read);
@@ -81,6 +81,7 @@ class PlanEditor {
 
   #inTurn(job) {
     this.#queue = this.#queue.then(job).catch(console.error);
+    return this.#queue;
   }
 
   #given() {

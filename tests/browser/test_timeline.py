@@ -63,8 +63,9 @@ def test_steps_are_retyped_added_and_removed(timeline):
     assert timeline.text == "# my note\n0-40%: open it up\n40-100%: close"
     timeline.part("Add a step after step 1").click()
     assert timeline.text == "# my note\n0-20%: open it up\n20-40%: describe this step\n40-100%: close"
+    timeline.page.keyboard.type("look in")
     timeline.part("Remove step 1").click()
-    assert timeline.text == "# my note\n0-40%: describe this step\n40-100%: close"
+    assert timeline.text == "# my note\n0-40%: look in\n40-100%: close"
     timeline.part("The text of step 2").fill("")
     expect(timeline.message).to_contain_text("Not changed. A step has no text")
     assert timeline.text.endswith("40-100%: close")
