@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InbetweenError
 from ..files import remove_drafts
-from .job import TAG, Job, add_job_options
+from .job import Job, add_job_options, asked_of
 from .vlm_options import open_vlm
 
 if TYPE_CHECKING:
@@ -83,14 +82,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _is_made(job: Job, path: Path) -> bool:
-    from ..clips.write import read_tags
-
     if path.exists():
-        try:
-            if json.loads(read_tags(path)[TAG])["asked"] == job.asked():
-                return True
-        except (KeyError, ValueError):
-            raise InbetweenError(f"{path} is there, and is no clip of ours. Move it, or name another folder.") from None
+        if (asked := asked_of(path)) is None:
+            raise InbetweenError(f"{path} is there, and is no clip of ours. Move it, or name another folder.")
+        if asked == job.asked():
+            return True
         if not job.args.overwrite or path.is_dir():
             remedy = "Remove it" if path.is_dir() else "Add --overwrite"
             raise InbetweenError(f"{path} was made from other pictures or options. {remedy}, or name another folder.")

@@ -97,6 +97,8 @@ class Job:
         check_destination(path, self.args.frame_rate or 1)
         if any(source.resolve() == path.resolve() for source in self.sources):
             raise InbetweenError(f"{path} is one of the inputs. Name another file for the output.")
+        if path.is_file() and path.stat().st_size and asked_of(path) is None:
+            raise InbetweenError(f"{path} is there, and is no clip of ours. Move it, or name another file.")
 
     def request(self, images: Sequence[Tensor] | None = None, frames: int | None = None) -> Request:
         from ..clips.read import read_image
@@ -184,6 +186,16 @@ class Job:
             "plan": request.plan and request.plan.to_dict(),
         }
         return {TAG: json.dumps(record)}
+
+
+def asked_of(clip: Path) -> dict[str, Any] | None:
+    """What `Job.asked` gave when the clip was made, or None for a file that no command of ours wrote."""
+    from ..clips.write import read_tags
+
+    try:
+        return json.loads(read_tags(clip)[TAG])["asked"]
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _fingerprint(path: Path) -> dict[str, str]:

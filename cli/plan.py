@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 from ..errors import InbetweenError
 from ..models.egoin.plan_text import write_plan
+from ..models.egoin.qwen_files import DEMO
 from .vlm_options import add_vlm_options, open_vlm
 
 
@@ -20,7 +22,7 @@ def register(commands: Any) -> None:
         "--output",
         type=Path,
         metavar="FILE",
-        help=".json, or .txt for the line form (default: print JSON)",
+        help="a new .json, or .txt for the line form (default: print JSON)",
     )
     parser.add_argument("--steps", type=int, default=0, metavar="N", help="steps to write (default: 1 to 4)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="0 is greedy; others give other plans")
@@ -31,6 +33,8 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.output and (args.output.suffix.lower() not in {".json", ".txt"} or args.output.is_dir()):
         raise InbetweenError(f"Can't write a plan to {args.output}. Name a .json or .txt file.")
+    if args.output and args.output.exists():
+        raise InbetweenError(f"{args.output} is there, and may hold your edits. Remove it, or name another file.")
 
     from ..clips.read import read_image
     from ..models.egoin.planner import check_request, make_plan
@@ -39,6 +43,10 @@ def run(args: argparse.Namespace) -> None:
     first, last = map(read_image, args.images)
     with open_vlm(args) as vlm:
         plan = make_plan(vlm, first, last, args.prompt, args.steps, args.seed)
+    if args.vlm == DEMO and not args.planner_weights:
+        print(
+            "The demo VLM is random, so this plan is nonsense. Add --planner-weights, or drop --vlm.", file=sys.stderr
+        )
     if args.output:
         write_plan(plan, args.output)
     else:

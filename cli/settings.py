@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ def run(args: argparse.Namespace) -> None:
     from ..clips.write import read_tags
 
     tags = read_tags(args.clip)
+    escaped = sys.stdout.encoding.lower() != "utf-8"  # as on a pipe on Windows
     try:
-        print(json.dumps(json.loads(tags.get(TAG) or tags["prompt"]), indent=2))
+        print(json.dumps(json.loads(tags.get(TAG) or tags["prompt"]), indent=2, ensure_ascii=escaped))
     except (KeyError, ValueError) as error:
         raise InbetweenError(f"{args.clip} records no settings. Name a clip as Inbetween wrote it.") from error

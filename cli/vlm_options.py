@@ -20,7 +20,9 @@ def add_vlm_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("vision-language model")
     source = group.add_mutually_exclusive_group()
     source.add_argument(
-        "--vlm", metavar="NAME|FOLDER", help=f"a folder, 3B, 7B, demo, or {', '.join(NAMES)} (default: {DEFAULT})"
+        "--vlm",
+        metavar="NAME|FOLDER",
+        help=f"a folder, demo (tiny and random), 3B, 7B, or {', '.join(NAMES)} (default: {DEFAULT}, 17 GB)",
     )
     source.add_argument(
         "--vlm-endpoint",
