@@ -19,7 +19,7 @@ def model_inputs() -> list[io.Input]:
 def task_input() -> io.Input:
     tooltip = (
         "plain is the model alone. morph, blend, motion and scene run VTG's stages. action "
-        f"follows a plan; with none connected, {DEFAULT} is downloaded once and writes one. On Wan, "
+        f"follows a plan; with none connected, {DEFAULT} (17 GB) is downloaded once and writes one. On Wan, "
         "VTG's tasks fit no LoRAs and have no backward pass."
     )
     return io.Combo.Input("task", options=list(TASKS), tooltip=tooltip)

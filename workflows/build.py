@@ -75,7 +75,12 @@ def join_videos(info: Info) -> Graph:
 
 
 def quick_start(info: Info) -> Graph:
-    graph = Graph(info, "Pick two images, choose a **task**, say what each image shows, and press Run." + SET_UP)
+    note = (
+        "Pick two images, choose a **task**, and press Run.\n\nFor `morph`, `blend` and `scene`, say what each image "
+        "shows. For `plain` and `motion`, say what happens in **prompt** alone.\n\nThe clip has the first image's "
+        "shape, and **fit** says what becomes of the other."
+    )
+    graph = Graph(info, note + SET_UP)
     model, (first, last) = loader(graph), pictures(graph)
     one_node(graph, model, first_image=first[0], last_image=last[0])
     return graph
@@ -97,7 +102,7 @@ def demo(info: Info) -> Graph:
     note = (
         "Press Run. Nothing is downloaded.\n\nThis is the small **demo model**, which knows only its own drawn "
         "world. Change **example** for another pair, or **task** in both nodes. For `action`, connect **plan** too, "
-        "or a 7 GB planner is downloaded.\n\nFor photographs, open quick_start."
+        "or a 17 GB planner is downloaded.\n\nFor photographs, open quick_start, which needs a 10 GB model."
     )
     graph = Graph(info, note)
     model, pair = (
@@ -189,11 +194,13 @@ def vtg(what: str, prompts: dict[str, str], info: Info) -> Graph:
 def egoin(planned: bool, info: Info) -> Graph:
     instruction = "put the box in the microwave"
     how = (
-        "write the **instruction** in the planner. Qwen2.5-VL (7 GB, downloaded once) plans the steps."
+        "write the **instruction** in the planner. Qwen2.5-VL (17 GB, downloaded once) plans the steps."
         if planned
         else "type the steps in **Write Plan**. No VLM is needed."
     )
     graph = Graph(info, f"An action in timed steps.\n\nPick the images before and after it, and {how}" + SET_UP)
+    if not planned:
+        graph.columns = {"Load": [], "Plan": []}  # the timeline is in view as the workflow opens
     start = encoded(graph, {"Prompt (the plan replaces it)": ""})
     model, images = start.model[0], {"first_image": start.fitted[0], "last_image": start.fitted[1]}
     if planned:

@@ -88,7 +88,7 @@ class Graph:
             "links": links,
             "groups": groups,
             "config": {},
-            "extra": {"ds": {"scale": 0.8, "offset": [100, 90]}, "inbetween_first_view": True},  # see first_view.js
+            "extra": {"ds": {"scale": 0.8, "offset": [100, 130]}, "inbetween_first_view": True},  # see first_view.js
         }
 
     def _specs(self, kind: str) -> dict[str, list[Any]]:

@@ -77,7 +77,7 @@ def finished(graph: Graph, wan: Loaded, ends: list[Node], latent: Node, **inputs
 def action(info: Info) -> Graph:
     note = (
         "An action in timed steps, on Wan.\n\nPick the images before and after it, and write the **instruction** in "
-        "the planner. Qwen2.5-VL (7 GB, downloaded once) plans the steps. To type them yourself, put **Write Plan** "
+        "the planner. Qwen2.5-VL (17 GB, downloaded once) plans the steps. To type them yourself, put **Write Plan** "
         "in the planner's place."
     )
     graph = Graph(info, note + SET_UP)
