@@ -79,9 +79,8 @@ class Request:
             )
         for name, count in (("lengths", len(self.lengths)), ("segment prompts", len(self.segment_prompts) or segments)):
             if count != segments:
-                raise InbetweenError(
-                    f"{images} images make {segments} segment(s), and there are {count} {name}. Give one for each."
-                )
+                made = f"{images} images{' in a loop' * self.loop} make {segments} segment(s)"
+                raise InbetweenError(f"{made}, and there are {count} {name}. Give one for each.")
         for length in self.lengths:
             if not 2 <= length <= MAX_SEGMENT:
                 raise InbetweenError(f"A segment can't have {length} frames. Ask for 2 to {MAX_SEGMENT}.")
