@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from comfyui_inbetween.cli.values import size
 from comfyui_inbetween.clips.fit import cover
 from comfyui_inbetween.models.diffusion.backbone import picture
 from comfyui_inbetween.models.diffusion.conditions import Text
+from comfyui_inbetween.models.dynamicrafter.compiled import Compiled
 from comfyui_inbetween.models.vtg.endpoint import Endpoint
 from comfyui_inbetween.models.vtg.lora import Fitting, fit_lora
 from comfyui_inbetween.pipeline import Pipeline, Request
@@ -57,7 +59,7 @@ def timed(name: str, device: torch.device, run: Callable[[], Any]) -> None:
     print(f"| {name} | {time.perf_counter() - start:.2f} | {peak} |", flush=True)
 
 
-def clips(pipeline: Pipeline, work_size: tuple[int, int], most_steps: int) -> None:
+def clips(pipeline: Pipeline, work_size: tuple[int, int], most_steps: int, compiling: bool) -> None:
     device, full = pipeline.backbone.device, reference("full")
     images, prompts = [full[name] / 255 for name in ("first", "last")], ["a lion", "a truck"]
 
@@ -78,6 +80,11 @@ def clips(pipeline: Pipeline, work_size: tuple[int, int], most_steps: int) -> No
         timed(f"{task}, fast, first clip", device, lambda task=task: clip(task, 0))
         timed(f"{task}, fast, another seed", device, lambda task=task: clip(task, 1))
     timed("Both LoRAs, 200 steps each", device, fit_both)
+    if compiling:
+        pipeline.backbone = replace(pipeline.backbone, compiled=Compiled(cuda_graphs=True))
+        for task in ("plain", "morph"):
+            timed(f"{task}, compiled, with its warm-up", device, lambda task=task: clip(task, 2))
+            timed(f"{task}, compiled, another seed", device, lambda task=task: clip(task, 3))
 
 
 def main() -> int:
@@ -86,6 +93,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--size", type=size, default=(512, 320), help="in multiples of 64")
     parser.add_argument("--most-steps", type=int, default=200, help="caps every step count, for a trial run")
+    parser.add_argument("--no-compile", action="store_true", help="leave out the compiled rows, and their warm-up")
     args = parser.parse_args()
     device = open_device(args.device)
     print(
@@ -94,6 +102,7 @@ def main() -> int:
     )
     options = ["--device", args.device, "--latent", str(args.size[1] // 8), str(args.size[0] // 8)]
     options += ["--peer", args.peer] if args.peer else []
+    options += [] if args.no_compile else ["--compile"]
     subprocess.run([sys.executable, Path(__file__).with_name("passes.py"), *options], check=True)
 
     print("\n| Precision | U-Net error | Allowed |\n|---|---|---|")
@@ -102,7 +111,7 @@ def main() -> int:
         pipeline = None  # frees the last one first
         pipeline = open_pipeline(str(full_checkpoint()), device=args.device, dtype=dtype, track=silent)
         passed.append(check(pipeline, dtype))
-    clips(pipeline, args.size, args.most_steps)
+    clips(pipeline, args.size, args.most_steps, not args.no_compile)
     return 0 if all(passed) else 1
 
 

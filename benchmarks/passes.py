@@ -1,6 +1,6 @@
 """One U-Net pass at full size: ours, diffusers' of the same shape, and the released code's.
 
-    python benchmarks/passes.py [--device cuda] [--peer CHECKOUT_OF_THE_RELEASED_CODE]
+    python benchmarks/passes.py [--device cuda] [--compile] [--peer CHECKOUT_OF_THE_RELEASED_CODE]
 
 Each runs in a process of its own, on random weights, so that its peak memory is its own.
 """
@@ -31,6 +31,7 @@ def filled(network: torch.nn.Module, device: torch.device, dtype: torch.dtype) -
 
 def ours(args: argparse.Namespace, dtype: torch.dtype, noise: Callable[..., torch.Tensor]) -> Callable[[], Any]:
     from comfyui_inbetween.models.diffusion.conditions import Text
+    from comfyui_inbetween.models.dynamicrafter.compiled import Compiled
     from comfyui_inbetween.models.dynamicrafter.layers import Factory
     from comfyui_inbetween.models.dynamicrafter.unet import UNet, UNetConfig
 
@@ -42,7 +43,12 @@ def ours(args: argparse.Namespace, dtype: torch.dtype, noise: Callable[..., torc
         Text(noise(1, 1, 77, 1024)),
         noise(1, FRAMES, 16, 1024),
     )
-    return lambda: unet(*given)
+
+    def run() -> Any:
+        with Compiled(cuda_graphs=args.only == "cuda-graphs").applied(unet) if args.only != "ours" else nullcontext():
+            return unet(*given)
+
+    return run
 
 
 def diffusers(args: argparse.Namespace, dtype: torch.dtype, noise: Callable[..., torch.Tensor]) -> Callable[[], Any]:
@@ -80,31 +86,33 @@ def measure(args: argparse.Namespace) -> None:
     run = NETWORKS[args.only](args, dtype, lambda *shape: torch.randn(shape, device=args.device, dtype=dtype))
     seconds = []
     with torch.inference_mode():
-        for _ in range(23 if cuda else 1):
+        for _ in range(23 if cuda else 2):
             start = time.perf_counter()
             run()
             if cuda:
                 torch.cuda.synchronize()
             seconds.append(time.perf_counter() - start)
     peak = torch.cuda.max_memory_allocated() if cuda else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"| {args.only} | {statistics.median(seconds[-20:]):.3f} | {peak / 1e9:.1f} |")
+    print(f"| {args.only} | {seconds[0]:.1f} | {statistics.median(seconds[1:][-20:]):.3f} | {peak / 1e9:.1f} |")
 
 
-NETWORKS = {"ours": ours, "diffusers": diffusers, "released": released}
+NETWORKS = {"ours": ours, "compiled": ours, "cuda-graphs": ours, "diffusers": diffusers, "released": released}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--peer", type=Path, help="a checkout of Doubiiu/DynamiCrafter, whose code is run")
+    parser.add_argument("--compile", action="store_true", help="also time ours compiled")
     parser.add_argument("--latent", type=int, nargs=2, default=[40, 64], metavar=("H", "W"))
     parser.add_argument("--only", choices=NETWORKS)
     arguments = parser.parse_args()
     if arguments.only:
         measure(arguments)
     else:
-        print("| Network | Seconds | Peak memory, GB |\n|---|---|---|", flush=True)
+        print("| Network | First pass, s | Later passes, s | Peak memory, GB |\n|---|---|---|---|", flush=True)
+        wanted = {"compiled": arguments.compile, "cuda-graphs": arguments.compile and arguments.device.type == "cuda"}
         for name in NETWORKS:
             if name == "released" and not arguments.peer:
-                print("| released | skipped: no --peer | |")
-            else:
+                print("| released | skipped: no --peer | | |", flush=True)
+            elif wanted.get(name, True):
                 subprocess.run([sys.executable, __file__, *sys.argv[1:], "--only", name], check=True)
