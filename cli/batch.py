@@ -74,8 +74,7 @@ def run(args: argparse.Namespace) -> None:
             request = replace(job.request(), **plans.pop(item, {}))  # type: ignore[arg-type]
             remove_drafts(path)
             write_clip(pipeline.stream(request, job.settings), path, args.frame_rate, job.tags(request, pipeline))
-            encoding = sys.stdout.encoding  # a pipe on Windows can't carry every name
-            print(str(path).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            print(path, flush=True)
     print(f"{len(items) - done - len(failed)} made, {done} already there, {len(failed)} failed.", file=sys.stderr)
     if failed:
         raise InbetweenError("Correct what is named above and run the same command again. It keeps what is made.")

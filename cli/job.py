@@ -24,7 +24,8 @@ from ..presets import (
     Settings,
     settings_for,
 )
-from .model import COMPILING, add_model_options, open_pipeline
+from ..progress import terminal
+from .model import add_model_options, open_pipeline
 from .values import between, size
 from .vlm_options import add_vlm_options, open_vlm
 
@@ -38,7 +39,7 @@ TAG = "inbetween"
 CHANGES = ("steps", "lora_steps", "inversion_steps", "eta", "guidance", "softness")
 """The options that override a preset."""
 UNRECORDED = {"run", "output", "images", "videos", "source", "format", "overwrite"}
-UNRECORDED |= {"device", "vlm_device", "no_cache", "compile"}
+UNRECORDED |= {"device", "vlm_device", "no_cache", "compile", "cuda_graphs"}
 """Options that say where things are or how they run, and not what is made."""
 parse_seconds, parse_motion = between(float, 0.001, MAX_SEGMENT), between(float, *MOTION_RANGE)
 
@@ -71,7 +72,8 @@ def add_job_options(parser: argparse.ArgumentParser, frame_rate: float | None = 
     add("--seed", type=between(int, 0, MAX_SEED), default=0, metavar="N")
     add("--weights", type=Path, action="append", default=[], metavar="FILE", help="from `train vtg` or `train egoin`")
     add("--no-cache", action="store_true", help="keep no encodings, plans, LoRAs or inversions on disk")
-    add("--compile", nargs="?", const=COMPILING[0], choices=COMPILING, help="for long runs: torch.compile")
+    add("--compile", action="store_true", help="compile the model, which pays on long runs")
+    add("--cuda-graphs", action="store_true", help="compile it, and replay its blocks as CUDA graphs")
     if frame_rate:
         add("--segment-prompt", action="append", metavar="TEXT", help="what happens in a segment; once for each")
         add("--loop", action="store_true", help="return from the last image to the first")
@@ -166,15 +168,19 @@ class Job:
         return replace(request, plan=plan, plan_features=features)
 
     def pipeline(self) -> Pipeline:
+        from ..models.dynamicrafter.compiled import Compiled
+
         args = self.args
-        return open_pipeline(
-            args.model, args.clip, args.device, args.dtype, cached=not args.no_cache, compiling=args.compile
-        )
+        compiled = Compiled(cuda_graphs=args.cuda_graphs) if args.compile or args.cuda_graphs else None
+        return open_pipeline(args.model, args.clip, args.device, args.dtype, terminal, not args.no_cache, compiled)
 
     def asked(self) -> dict[str, Any]:
-        """The options, with each file as its name and a digest. No folder is named, as clips get passed on."""
-        options = {name: value for name, value in vars(self.args).items() if name not in UNRECORDED}
-        options |= {name: Path(options[name]).name for name in ("model", "clip", "vlm") if options[name]}
+        """The options, with each file as its name and a digest. No folder is named, as clips get passed on.
+
+        Those with no value are left out, so that a batch still knows its clips after a release adds an option.
+        """
+        options = {key: value for key, value in vars(self.args).items() if key not in UNRECORDED and value is not None}
+        options |= {name: Path(options[name]).name for name in ("model", "clip", "vlm") if name in options}
         return json.loads(json.dumps({"inputs": [*self.sources], **options}, default=_fingerprint))
 
     def tags(self, request: Request, pipeline: Pipeline) -> dict[str, str]:

@@ -12,10 +12,10 @@ from ..progress import Track, terminal
 if TYPE_CHECKING:
     import torch
 
+    from ..models.dynamicrafter.compiled import Compiled
     from ..pipeline import Pipeline
 
 DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
-COMPILING = ("blocks", "cuda-graphs")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +33,13 @@ def open_pipeline(
     dtype: str | None = None,
     track: Track = terminal,
     cached: bool = False,
-    compiling: str | None = None,
+    compiled: Compiled | None = None,
 ) -> Pipeline:
     import torch
 
     from ..memory import Memory
     from ..models.dynamicrafter.backbone import DynamiCrafter
     from ..models.dynamicrafter.checkpoint import DEMO, Checkpoint
-    from ..models.dynamicrafter.compiled import Compiled
     from ..models.dynamicrafter.encoders import CheckpointEncoders
     from ..pipeline import Pipeline
 
@@ -52,7 +51,6 @@ def open_pipeline(
         checkpoint.add_towers(clip)
     memory = Memory.on_disk(path.absolute(), clip, place, precision) if cached else Memory()
     encoders = CheckpointEncoders.load(checkpoint, place)
-    compiled = Compiled(cuda_graphs=compiling == "cuda-graphs") if compiling else None
     return Pipeline(DynamiCrafter.load(checkpoint, place, precision, compiled), encoders, track, memory)
 
 

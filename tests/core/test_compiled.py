@@ -39,7 +39,7 @@ def test_a_missing_compiler_is_named_and_leaves_the_model_as_it_was(demo_pipelin
     compiled = replace(demo_pipeline, backbone=replace(demo_pipeline.backbone, compiled=Compiled()))
     with (
         inductor.patch({"cpp.cxx": ("no-such-compiler",)}),
-        pytest.raises(InbetweenError, match=r"No working C.*--compile"),
+        pytest.raises(InbetweenError, match=r"here \(.*[Cc]ompiler.*\).*--compile"),
     ):
         clips(compiled)
     assert not is_changed(demo_pipeline.backbone.network)
@@ -47,5 +47,5 @@ def test_a_missing_compiler_is_named_and_leaves_the_model_as_it_was(demo_pipelin
 
 @pytest.mark.full
 def test_the_real_compiler_gives_the_same_clips(demo_pipeline):
-    compiled = open_pipeline("demo", track=silent, dtype="fp32", compiling="cuda-graphs")
+    compiled = open_pipeline("demo", track=silent, dtype="fp32", compiled=Compiled(cuda_graphs=True))
     assert torch.allclose(clips(compiled), clips(demo_pipeline), atol=2e-3)
