@@ -3,10 +3,12 @@
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 import torch
+from packaging.version import Version
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 from torch import Tensor
 
@@ -14,6 +16,8 @@ from ..errors import InbetweenError
 from .fit import flatten
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"}
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if Version(av.__version__).major < 19 else {}
+"""Before version 19, PyAV refuses a video whose tags aren't UTF-8 unless it is told not to."""
 
 
 def read_image(path: Path) -> Tensor:
@@ -34,6 +38,11 @@ def read_clip(path: Path) -> Tensor:
     if len({frame.shape for frame in frames}) != 1:
         raise InbetweenError(f"{path} holds no frames, or frames of several sizes. Give frames of one size.")
     return torch.stack(frames)
+
+
+def open_video(path: Path) -> av.container.InputContainer:
+    """As a file, whatever its name looks like, and with no playlist in it followed to the network."""
+    return av.open(f"file:{path}", "r", container_options={"protocol_whitelist": "file"}, **ANY_TAGS)
 
 
 def numbered_pictures(folder: Path) -> list[Path]:
@@ -57,7 +66,7 @@ def _frames(path: Path) -> list[Tensor]:
     if path.suffix.lower() in {".webp", ".gif"}:
         with Image.open(path) as animation:
             return [_pixels(frame) for frame in ImageSequence.Iterator(animation)]
-    with av.open(f"file:{path}") as video:
+    with open_video(path) as video:
         return [upright(frame) for frame in video.decode(video=0)]
 
 

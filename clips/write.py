@@ -15,6 +15,7 @@ from torch import Tensor
 from ..errors import InbetweenError
 from ..files import atomic
 from ..pixels import to_image
+from .read import open_video
 from .sound import SAMPLE_RATE
 
 FRAME_RATE = 8.0
@@ -66,7 +67,7 @@ def read_tags(path: Path) -> dict[str, Any]:
     """What `write_clip` was given."""
     try:
         if path.suffix.lower() == ".mp4":
-            with av.open(f"file:{path}") as video:
+            with open_video(path) as video:
                 return dict(video.metadata)
         with Image.open(path / "00000.png" if path.is_dir() else path) as image:
             if path.is_dir():
@@ -95,9 +96,9 @@ def _write_mp4(
     with av.open(str(path), "w", options={"movflags": "+faststart+use_metadata_tags"}) as video:
         video.metadata.update(tags)
         stream = video.add_stream("libx264", rate, {"crf": "16"})
-        stream.width, stream.height, stream.pix_fmt = first.width + across, first.height + down, "yuv420p"
-        # sRGB primaries and transfer under the BT.709 matrix. Untagged, players guess by the size.
         context = stream.codec_context
+        context.width, context.height, context.pix_fmt = first.width + across, first.height + down, "yuv420p"
+        # sRGB primaries and transfer under the BT.709 matrix. Untagged, players guess by the size.
         context.color_primaries, context.color_trc, context.colorspace, context.color_range = 1, 13, 1, 1
         audio = None if sound is None else video.add_stream("aac", SAMPLE_RATE, layout="stereo", bit_rate=192_000)
         for index, image in enumerate(chain([first], images)):

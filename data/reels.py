@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..clips.fit import resize, size_of
-from ..clips.read import numbered_pictures, read_image, upright
+from ..clips.read import numbered_pictures, open_video, read_image, upright
 from ..errors import InbetweenError
 
 GRACE = 1.5e-3
@@ -160,9 +160,7 @@ def open_reel(path: Path, frame_rate: float) -> Iterator[Video | Pictures]:
         yield Pictures(path, frame_rate)
         return
     try:
-        # As a file, whatever its name looks like, and with no playlist in it followed to the network.
-        options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{path}", container_options=options, metadata_errors="ignore") as container:
+        with open_video(path) as container:
             yield Video(container)
     except av.FFmpegError as error:
         raise OSError(error.strerror) from error

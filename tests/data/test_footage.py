@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+from comfyui_inbetween.clips.read import read_clip
 from comfyui_inbetween.data.footage import read_footage
 from comfyui_inbetween.data.manifest import Clip
 from comfyui_inbetween.errors import InbetweenError
@@ -38,6 +39,13 @@ def test_every_frame_is_found_by_its_time(tmp_path, name, codec, options):
     for first in (0, 1, *range(20, 27), 47, 56):
         start, end = (round(float(index / NTSC), 6) for index in (first, first + 3))
         assert shown(Clip("a", video, start, end), 4) == list(range(first, first + 4))
+
+
+def test_tags_in_an_old_encoding_make_no_difference(tmp_path):
+    video = write_video(tmp_path / "a.avi", 3, codec="mpeg4")
+    assert b"Lavf" in video.read_bytes()
+    video.write_bytes(video.read_bytes().replace(b"Lavf", "Café".encode("cp1252")))
+    assert shown(Clip("a", str(video)), 3) == [0, 1, 2] and len(read_clip(video)) == 3
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])

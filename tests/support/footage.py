@@ -38,10 +38,11 @@ def write_video(path, count, rate=30, *, codec="libx264", times=None, first=0, r
     muxing = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
     with av.open(f"file:{path}", "w", "mov" if rotation else None, muxing) as video:
         stream = video.add_stream(codec, Fraction(rate), {"g": "24", "threads": "1", **(options or {})})
-        stream.height, stream.width = np.rot90(numbered(0), rotation // 90).shape[:2]
-        stream.pix_fmt = "yuv420p"
+        context = stream.codec_context
+        context.height, context.width = np.rot90(numbered(0), rotation // 90).shape[:2]
+        context.pix_fmt = "yuv420p"
         if times:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            context.time_base = Fraction(1, 1000)
         for index in range(count):
             pixels = np.ascontiguousarray(np.rot90(numbered(first + index), -rotation // 90))
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
