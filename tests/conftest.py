@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -11,6 +12,17 @@ sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The quick tests run in two processes of one thread. A full-size check needs all the memory to itself."""
+    from support.host import host_path
+
+    if config.option.markexpr != "not full":
+        return 0
+    host_path()  # or both would fetch it
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    return 2
 
 
 @pytest.fixture(autouse=True)
