@@ -1,7 +1,10 @@
 """From a file of weights to a function of a clip (T, H, W, 3). Every weight must be in the file."""
 
+import hashlib
 import math
 from collections.abc import Callable
+from importlib.resources import files
+from io import BytesIO
 from pathlib import Path
 
 import torch
@@ -19,6 +22,8 @@ IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 OPENAI = (MEAN, STD)
 BATCH = 4
 I3D_FRAMES = 9
+INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+LPIPS_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
 
 
 def planes(clip: Tensor, statistics: tuple[tuple[float, ...], ...]) -> Tensor:
@@ -78,9 +83,12 @@ def lpips(file: Path, device: torch.device) -> Extractor:
     """(T - 1,): the distance from each frame to the next. torchmetrics ships LPIPS's linear layers."""
     from torchmetrics.functional.image.lpips import _LPIPS
 
-    # `pnet_rand` only stops torchvision's own download: the strict load then fills every weight.
-    model, features = _LPIPS(net="vgg", pnet_rand=True), _part(file, "features.")
+    # Both flags only stop the libraries' own loading: every weight is then filled here.
+    model, features = _LPIPS(pretrained=False, net="vgg", pnet_rand=True), _part(file, "features.")
     model.net.load_state_dict({key: features[key.partition(".")[2]] for key in model.net.state_dict()})
+    linear = _unpickled((files("torchmetrics.functional.image") / "lpips_models/vgg.pth").read_bytes(), LPIPS_SHA256)
+    for index, layer in enumerate(model.lins):
+        layer.load_state_dict({key: linear[f"lin{index}.{key}"] for key in layer.state_dict()})
     model.to(device)
 
     def distances(clip: Tensor) -> Tensor:
@@ -95,14 +103,16 @@ def inception(file: Path, device: torch.device) -> Extractor:
     """(T, 2048), as torchmetrics' FID takes them."""
     from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
-    torch.load(file, "cpu", weights_only=True)  # refuses code, which the library's own load would run
-    model = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], str(file)).to(device)
+    torch.save(_unpickled(file.read_bytes(), INCEPTION_SHA256), checked := BytesIO())  # the library would run code
+    model = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], BytesIO(checked.getvalue())).to(device)
     return _framewise(lambda batch: model(batch)[0], lambda clip: clip.movedim(-1, 1).mul(255).round().byte(), device)
 
 
 def i3d(file: Path, device: torch.device) -> Extractor:
     """(1, 400)."""
-    model = torch.jit.load(file, device).eval()
+    from torch.jit._serialization import load  # torch 2.16 has it under no public name
+
+    model = load(file, device).eval()
 
     def features(clip: Tensor) -> Tensor:
         video = (2 * cover(clip, SQUARE) - 1).movedim(-1, 0)[None].contiguous().to(device)
@@ -111,6 +121,14 @@ def i3d(file: Path, device: torch.device) -> Extractor:
     if (shape := tuple(features(torch.zeros(I3D_FRAMES, *SQUARE, 3)).shape)) != (1, 400):
         raise ValueError(f"it gives features of {shape}, not of 400 classes")
     return features
+
+
+def _unpickled(stored: bytes, published: str) -> dict[str, Tensor]:
+    """Under torch's guard against code, unless the bytes are the published file itself, by its SHA-256.
+
+    From torch 2.16 the guard refuses every file in the format from before torch 1.6.
+    """
+    return torch.load(BytesIO(stored), "cpu", weights_only=hashlib.sha256(stored).hexdigest() != published)
 
 
 def _part(file: Path, prefix: str) -> dict[str, Tensor]:

@@ -59,6 +59,32 @@ def test_a_wrong_file_is_never_made_up_with_random_weights(name, tmp_path):
     assert f"--network {name}=PATH" in networks.reasons[name]
 
 
+class Toucher:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_inception_takes_weights_and_runs_no_code(tmp_path):
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
+    with pytest.MonkeyPatch.context() as unloaded:
+        torch.save({}, tmp_path / "empty.pth")
+        unloaded.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        seeded = FeatureExtractorInceptionV3("seeded", ["2048"], tmp_path / "empty.pth")
+    torch.save(seeded.state_dict(), tmp_path / "seeded.pth")
+    networks = Networks(files={"inception": tmp_path / "seeded.pth"})
+    assert networks.available("inception"), networks.reasons
+    [expected] = seeded(torch.full((1, 3, 16, 16), 255, dtype=torch.uint8))
+    assert torch.equal(networks.loaded["inception"](torch.ones(1, 16, 16, 3)), expected)
+
+    torch.save({"weight": Toucher(tmp_path / "ran")}, tmp_path / "code.pth")
+    assert not Networks(files={"inception": tmp_path / "code.pth"}).available("inception")
+    assert not (tmp_path / "ran").exists()
+
+
 class Brightness(torch.nn.Module):
     """TorchScript with I3D's signature."""
 
@@ -68,7 +94,7 @@ class Brightness(torch.nn.Module):
 
 
 def test_fvd_runs_only_the_torchscript_that_is_named(tmp_path):
-    torch.jit.script(Brightness()).save(tmp_path / "i3d.pt")
+    torch.jit._script.script(Brightness()).save(tmp_path / "i3d.pt")
     networks, truth = Networks(files={"i3d": tmp_path / "i3d.pt"}), torch.ones(9, 16, 16, 3)
     case = Case("a", "motion", truth[:2], 9, truth=truth)
     samples = score({"black": 0 * truth}, case, ["fvd"], networks)["black"]["fvd"]
