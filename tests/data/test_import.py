@@ -3,6 +3,7 @@ import shutil
 import sys
 import tracemalloc
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import pytest
@@ -68,7 +69,7 @@ def test_a_folder_takes_captions_from_beside_its_videos_or_a_table(root, importe
     clip = clips["trip/b.MOV"]
     assert (clip.last_caption, clip.task, clip.credit, shown(clip)) == ("foam", "scene", "mine", [0, 19])
     assert skipped(root) == {"gone.mp4": "not on disk"}
-    assert '"video": "data/a.mp4"' in (root.parent / "clips.jsonl").read_text()
+    assert '"video": "data/a.mp4"' in (root.parent / "clips.jsonl").read_text("utf-8")
 
 
 def test_sub_clips_take_random_whole_strides_and_do_not_overlap(root, imported):
@@ -290,4 +291,4 @@ def test_several_lerobot_sets_go_in_one_manifest(root, imported, refused):
     info.write_text(info.read_text().replace('"video"', '"image"'))
     assert "convert_image_to_video" in refused("lerobot", *options)
     (root / "agilex/meta/episodes/chunk-000/file-000.parquet").write_bytes(b"PAR1")
-    assert "agilex/meta is damaged" in refused("lerobot", *options)
+    assert f"{Path('agilex/meta')} is damaged" in refused("lerobot", *options)

@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from comfyui_inbetween.models.egoin.plan import Plan, Step
 def test_every_field_comes_back(tmp_path):
     clip = Clip(
         "thé\u2028{0}",
-        str(tmp_path / os.fsdecode(b"caf\xe9.mp4")),
+        str(tmp_path / "caf\udce9.mp4"),  # a name that is not UTF-8
         1.5,
         3,
         5,
@@ -45,6 +44,7 @@ def test_a_manifest_moves_with_its_data(tmp_path, monkeypatch, place):
     write_manifest([Clip("a", str(old / "a.mp4"))], old / place)
     monkeypatch.chdir(old)
     write_manifest(read_manifest(Path(place)), Path("copy/again.jsonl"))
+    monkeypatch.chdir(tmp_path)  # Windows won't rename the working folder
     monkeypatch.chdir(old.rename(tmp_path / "new"))
     for name in (place, "copy/again.jsonl"):
         assert Path(read_manifest(Path(name))[0].video).samefile("a.mp4")

@@ -38,7 +38,7 @@ def test_bad_rows_are_reported_and_the_rest_made_by_one_model(batch, tmp_path, c
         "cat.png;rocket.png;aux;;;",
         "cat.png;rocket.png;;;;;morf",
     ]
-    (tmp_path / "in/rows.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
+    (tmp_path / "in/rows.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
     assert batch("in/rows.csv", "--format", "png") == 2 and len(loads) == 1
     errors = capsys.readouterr().err
     assert "line 2: " in errors and 'line 4: seconds is "soon"' in errors and "3 made, 0 already there" in errors
