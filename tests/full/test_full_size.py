@@ -89,7 +89,7 @@ def test_through_the_hosts_loader_and_nodes():
     escaped = (prompt.replace("(", r"\(").replace(")", r"\)") for prompt in PROMPTS)
     prompt, empty, third = (nodes.CLIPTextEncode().encode(clip, words)[0] for words in escaped)
     check("text.output", torch.cat([each[0][0] for each in (prompt, empty, third)]))
-    ends = (InbetweenEncodeEndpoint.execute(image, prompt, vision, vae)[0] for image in (FIRST, LAST))
+    ends = (InbetweenEncodeEndpoint.execute(image, prompt, vae, vision)[0] for image in (FIRST, LAST))
     positive, negative, latent = InbetweenClipConditioning.execute(prompt, empty, *ends, vision, 16, 5).args
     (sampler, sigmas), path = InbetweenDDIM.execute(model, 4, 0).args, []
 
