@@ -42,7 +42,8 @@ def test_the_vtg_graph_in_the_server(tmp_path, photographs):
         [video] = server.saved(server.run(graph, 3000))
         peak = int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         print(f"\nserver: {time.monotonic() - start:.0f} s, {peak / 1e6:.1f} GB at the peak")
-    assert read_clip(video).shape == (16, 40, 64, 3) and read_clip(video).std() > 0.02
+    clip = read_clip(video)
+    assert clip.shape == (16, 94, 152, 3) and clip.std() > 0.02  # finished at the photograph's own width
 
 
 def test_generate(tmp_path, photographs):
