@@ -72,7 +72,7 @@ def add_job_options(parser: argparse.ArgumentParser, frame_rate: float | None = 
     add("--seed", type=between(int, 0, MAX_SEED), default=0, metavar="N")
     add("--weights", type=Path, action="append", default=[], metavar="FILE", help="from `train vtg` or `train egoin`")
     add("--no-cache", action="store_true", help="keep no encodings, plans, LoRAs or inversions on disk")
-    add("--compile", action="store_true", help="compile the model, which pays on long runs")
+    add("--compile", action="store_true", help="compile the model; meant for long runs on a GPU")
     add("--cuda-graphs", action="store_true", help="compile it, and replay its blocks as CUDA graphs")
     if frame_rate:
         add("--segment-prompt", action="append", metavar="TEXT", help="what happens in a segment; once for each")
