@@ -24,7 +24,6 @@ from ..presets import (
     Settings,
     settings_for,
 )
-from ..progress import terminal
 from .model import add_model_options, open_pipeline
 from .values import between, size
 from .vlm_options import add_vlm_options, open_vlm
@@ -172,7 +171,9 @@ class Job:
 
         args = self.args
         compiled = Compiled(cuda_graphs=args.cuda_graphs) if args.compile or args.cuda_graphs else None
-        return open_pipeline(args.model, args.clip, args.device, args.dtype, terminal, not args.no_cache, compiled)
+        return open_pipeline(
+            args.model, args.clip, args.device, args.dtype, cached=not args.no_cache, compiled=compiled
+        )
 
     def asked(self) -> dict[str, Any]:
         """The options, with each file as its name and a digest. No folder is named, as clips get passed on.

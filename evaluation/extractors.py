@@ -103,8 +103,10 @@ def inception(file: Path, device: torch.device) -> Extractor:
     """(T, 2048), as torchmetrics' FID takes them."""
     from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
-    torch.save(_unpickled(file.read_bytes(), INCEPTION_SHA256), checked := BytesIO())  # the library would run code
-    model = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], BytesIO(checked.getvalue())).to(device)
+    checked = BytesIO()  # the library would run any code in the file itself
+    torch.save(_unpickled(file.read_bytes(), INCEPTION_SHA256), checked)
+    checked.seek(0)
+    model = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], checked).to(device)
     return _framewise(lambda batch: model(batch)[0], lambda clip: clip.movedim(-1, 1).mul(255).round().byte(), device)
 
 
