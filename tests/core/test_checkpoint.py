@@ -5,7 +5,7 @@ from safetensors.torch import load_file, save_file
 from comfyui_inbetween.cli.model import open_pipeline
 from comfyui_inbetween.errors import InbetweenError
 from comfyui_inbetween.models.dynamicrafter.checkpoint import TEXT, UNET, VAE, VISION, Checkpoint
-from support.checkpoints import small_tensors
+from support.checkpoints import Marks, small_tensors
 from support.clips import condition, predict
 
 
@@ -44,11 +44,7 @@ def test_identity_survives_rounding_and_tells_models_apart(tensors):
 
 
 def test_a_pickle_that_would_run_code_is_refused(tmp_path):
-    class Marks:
-        def __reduce__(self):
-            return open, (str(tmp_path / "ran"), "w")
-
-    torch.save({"state_dict": Marks()}, tmp_path / "model.ckpt")
+    torch.save({"state_dict": Marks(tmp_path / "ran")}, tmp_path / "model.ckpt")
     with pytest.raises(InbetweenError, match="could run code"):
         Checkpoint.read(tmp_path / "model.ckpt")
     assert not (tmp_path / "ran").exists()

@@ -39,7 +39,7 @@ def test_a_missing_compiler_is_named_and_leaves_the_model_as_it_was(demo_pipelin
     compiled = replace(demo_pipeline, backbone=replace(demo_pipeline.backbone, compiled=Compiled()))
     with (
         inductor.patch({"cpp.cxx": ("no-such-compiler",)}),
-        pytest.raises(InbetweenError, match=r"here \(.*[Cc]ompiler.*\).*--compile"),
+        pytest.raises(InbetweenError, match=r"(No working C|Compiler: \S+ is not found).*--compile"),
     ):
         clips(compiled)
     assert not is_changed(demo_pipeline.backbone.network)

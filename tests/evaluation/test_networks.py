@@ -10,6 +10,7 @@ from comfyui_inbetween.evaluation.entries import open_entries
 from comfyui_inbetween.evaluation.methods import cross_fade
 from comfyui_inbetween.evaluation.metrics import score
 from comfyui_inbetween.evaluation.networks import NETWORKS, Networks
+from support.checkpoints import Marks
 
 
 @pytest.fixture(scope="module")
@@ -59,14 +60,6 @@ def test_a_wrong_file_is_never_made_up_with_random_weights(name, tmp_path):
     assert f"--network {name}=PATH" in networks.reasons[name]
 
 
-class Toucher:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return self.path.touch, ()
-
-
 def test_inception_takes_weights_and_runs_no_code(tmp_path):
     from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
@@ -80,7 +73,7 @@ def test_inception_takes_weights_and_runs_no_code(tmp_path):
     [expected] = seeded(torch.full((1, 3, 16, 16), 255, dtype=torch.uint8))
     assert torch.equal(networks.loaded["inception"](torch.ones(1, 16, 16, 3)), expected)
 
-    torch.save({"weight": Toucher(tmp_path / "ran")}, tmp_path / "code.pth")
+    torch.save({"weight": Marks(tmp_path / "ran")}, tmp_path / "code.pth")
     assert not Networks(files={"inception": tmp_path / "code.pth"}).available("inception")
     assert not (tmp_path / "ran").exists()
 

@@ -52,3 +52,13 @@ def full_checkpoint():
         save_file(seeded.state_dict(REFERENCE / "keys_512_interp.tsv"), path.with_suffix(".part"))
         path.with_suffix(".part").rename(path)
     return path
+
+
+class Marks:
+    """Makes a file when it is unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
